@@ -1,0 +1,159 @@
+#include "schema/recurrent.h"
+
+#include "ops/rules.h"
+#include "sampan/ops/activation.h"
+#include "sampan/ops/matrix.h"
+
+namespace sampan::op {
+namespace {
+
+void check_gates(const Tensor& from_input, const Tensor& from_hidden, const Tensor& state,
+                 int64_t gates) {
+  require_floating(state, "the state");
+  SAMPAN_CHECK(state.dim() == 2, RuntimeError, "the state must be a matrix, but has shape {}",
+               state.shape());
+  const Shape shape = {state.size(0), state.size(1) * gates};
+  for (const Tensor& product : {from_input, from_hidden}) {
+    SAMPAN_CHECK(product.shape() == ShapeRef(shape) && product.dtype() == state.dtype(),
+                 RuntimeError, "a {} state of shape {} needs {} gates, but got {} of shape {}",
+                 state.dtype(), state.shape(), gates, product.dtype(), product.shape());
+  }
+}
+
+void check_gradient(const Tensor& grad, const Tensor& state) {
+  SAMPAN_CHECK(grad.shape() == state.shape() && grad.dtype() == state.dtype(), RuntimeError,
+               "a {} gradient of shape {} does not fit a {} state of shape {}", grad.dtype(),
+               grad.shape(), state.dtype(), state.shape());
+}
+
+Layout fresh(const Tensor& like) { return {like.shape(), like.dtype()}; }
+
+Tensors gates_of(const Tensor& product, int64_t gates) {
+  return split_with_sizes(product, Shape(gates, product.size(1) / gates), 1);
+}
+
+/// The state after one step. An LSTM's cell stays in the dtype that the arithmetic runs in.
+Tensors advance(const RecurrentLayer& a, const Tensor& step, const Tensors& state) {
+  const DType dtype = step.dtype();
+  const Tensor from_input = contiguous(widen(step));
+  const Tensor from_hidden = contiguous(widen(linear(state[0], a.weight_hh, a.bias_hh)));
+  if (a.mode == "GRU") {
+    return {to(_gru_gates(from_input, from_hidden, contiguous(widen(state[0]))), dtype)};
+  }
+  if (a.mode != "LSTM") {
+    const Tensor total = from_input + from_hidden;
+    return {to(a.mode == "RNN_TANH" ? tanh(total) : relu(total), dtype)};
+  }
+  const auto [wide, cell] = _lstm_gates(from_input, from_hidden, contiguous(widen(state[1])));
+  const Tensor hidden = to(wide, dtype);
+  return {a.weight_hr.defined() ? linear(hidden, a.weight_hr) : hidden, cell};
+}
+
+void check_layer(const RecurrentLayer& a) {
+  const bool lstm = a.mode == "LSTM";
+  SAMPAN_CHECK(lstm || a.mode == "GRU" || a.mode == "RNN_TANH" || a.mode == "RNN_RELU", ValueError,
+               "mode must be 'LSTM', 'GRU', 'RNN_TANH' or 'RNN_RELU', but it is '{}'", a.mode);
+  SAMPAN_CHECK(a.state.size() == (lstm ? 2U : 1U), RuntimeError,
+               "mode '{}' cannot take a state of {} tensors", a.mode, a.state.size());
+  SAMPAN_CHECK(lstm || !a.weight_hr.defined(), ValueError, "only an LSTM has a projection");
+  require_floating(a.input);
+  const bool packed = !a.batch_sizes.empty();
+  SAMPAN_CHECK(a.input.dim() == (packed ? 2 : 3) && (packed || a.input.size(0) > 0), RuntimeError,
+               "input needs {} dimensions and at least one step, but has shape {}", packed ? 2 : 3,
+               a.input.shape());
+  for (size_t i = 1; i < a.batch_sizes.size(); ++i) {
+    SAMPAN_CHECK(a.batch_sizes[i] <= a.batch_sizes[i - 1], ValueError,
+                 "batch_sizes must not grow, but they are {}", a.batch_sizes);
+  }
+  SAMPAN_CHECK(a.weight_ih.dim() == 2 && a.weight_hh.dim() == 2 &&
+                   a.weight_ih.size(0) == a.weight_hh.size(0),
+               RuntimeError, "weights of shapes {} and {} do not make the same gates",
+               a.weight_ih.shape(), a.weight_hh.shape());
+  const SymInt batch = packed ? a.batch_sizes[0] : a.input.size(1);
+  for (const Tensor& part : a.state) {
+    SAMPAN_CHECK(part.dim() == 2 && part.size(0) == batch && part.dtype() == a.input.dtype(),
+                 RuntimeError, "the state must be a {} matrix of {} rows, but is {} of shape {}",
+                 a.input.dtype(), batch, part.dtype(), part.shape());
+  }
+}
+
+}  // namespace
+
+Layouts RawLstmGates::infer() const {
+  check_gates(from_input, from_hidden, state, 4);
+  return {fresh(state), fresh(state)};
+}
+
+std::array<Tensor, 2> RawLstmGates::composite() const {
+  check_gates(from_input, from_hidden, state, 4);
+  const Tensors gate = gates_of(from_input + from_hidden, 4);
+  const Tensor cell = sigmoid(gate[1]) * state + sigmoid(gate[0]) * tanh(gate[2]);
+  return {sigmoid(gate[3]) * tanh(cell), cell};
+}
+
+Grads RawLstmGates::derivative(const Backward& b) const {
+  const auto given = [&](int i) { return b.grad(i).defined() ? b.grad(i) : zeros_like(state); };
+  const auto [gates, previous] = _lstm_gates_backward(contiguous(given(0)), contiguous(given(1)),
+                                                      from_input, from_hidden, state);
+  return {gates, gates, previous};
+}
+
+Layouts RawLstmGatesBackward::infer() const {
+  check_gates(from_input, from_hidden, state, 4);
+  check_gradient(hidden_grad, state);
+  check_gradient(cell_grad, state);
+  return {fresh(from_input), fresh(state)};
+}
+
+Layouts RawGruGates::infer() const {
+  check_gates(from_input, from_hidden, state, 3);
+  return {fresh(state)};
+}
+
+Tensor RawGruGates::composite() const {
+  check_gates(from_input, from_hidden, state, 3);
+  const Tensors x = gates_of(from_input, 3);
+  const Tensors h = gates_of(from_hidden, 3);
+  const Tensor candidate = tanh(x[2] + sigmoid(x[0] + h[0]) * h[2]);
+  return candidate + sigmoid(x[1] + h[1]) * (state - candidate);
+}
+
+Grads RawGruGates::derivative(const Backward& b) const {
+  const auto [x, h, previous] =
+      _gru_gates_backward(contiguous(b.grad()), from_input, from_hidden, state);
+  return {x, h, previous};
+}
+
+Layouts RawGruGatesBackward::infer() const {
+  check_gates(from_input, from_hidden, state, 3);
+  check_gradient(grad, state);
+  return {fresh(from_input), fresh(from_input), fresh(state)};
+}
+
+Tensors RecurrentLayer::composite() const {
+  check_layer(*this);
+  const bool packed = !batch_sizes.empty();
+  const Tensor products = linear(input, weight_ih, bias_ih);
+  Tensors steps = packed ? split_with_sizes(products, batch_sizes) : unbind(products);
+  Tensors current(state);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    Tensor& step = steps[reverse ? steps.size() - 1 - i : i];
+    // The sequences that do not reach this step are the last rows, and keep their state.
+    const SymInt active = step.size(0);
+    const SymInt idle = current[0].size(0) - active;
+    Tensors next = current;
+    if (idle != 0) {
+      for (Tensor& part : next) part = narrow(part, 0, 0, active);
+    }
+    next = advance(*this, step, next);
+    step = next[0];
+    for (size_t k = 0; k < next.size(); ++k) {
+      current[k] = idle == 0 ? next[k] : cat({next[k], narrow(current[k], 0, active, idle)});
+    }
+  }
+  Tensors results = {packed ? cat(steps) : stack(steps)};
+  for (const Tensor& part : current) results.push_back(to(part, input.dtype()));
+  return results;
+}
+
+}  // namespace sampan::op
