@@ -1,0 +1,133 @@
+"""Makes `torch`, `torchvision` and `safetensors.torch` mean Sampan."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+import sampan
+from sampan._as_torch import _safetensors
+from sampan._as_torch._version import VERSIONS, Version
+
+# The first prefix that fits an alias gives the module that it stands for.
+_TARGETS = {
+    "torch._dynamo": "sampan.compiler",
+    "torch.version": "sampan._as_torch._version",
+    "torch": "sampan",
+    "torchvision": "sampan.vision",
+}
+
+
+def _renamed(name: str, old: str, new: str) -> str | None:
+    return new + name.removeprefix(old) if f"{name}.".startswith(f"{old}.") else None
+
+
+def _target(alias: str) -> str | None:
+    return next(filter(None, (_renamed(alias, *pair) for pair in _TARGETS.items())), None)
+
+
+def _lacks(name: str) -> str:
+    return f"{name} is not in Sampan {sampan.__version__}, which stands in for PyTorch here"
+
+
+def _explain_missing(module: ModuleType, alias: str) -> None:
+    def missing(name: str) -> Any:
+        raise AttributeError(_lacks(f"{alias}.{name}"))
+
+    vars(module).setdefault("__getattr__", missing)
+
+
+def _register_loaded() -> None:
+    """Importing an alias would rebind its parent's attribute, which may be a function by now."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("sampan.") and "._" not in name:
+            alias = _renamed(name, "sampan.vision", "torchvision") or "torch" + name[6:]
+            if "." in alias and alias.partition(".")[0] in sys.modules:
+                sys.modules.setdefault(alias, module)
+                _explain_missing(module, alias)
+
+
+def _fill_package(package: ModuleType, real: ModuleType) -> None:
+    """A top-level package is a module of its own, since its version is not Sampan's."""
+    alias = package.__name__
+
+    def forward(name: str) -> Any:
+        if f"{alias}.{name}" in _TARGETS:
+            return importlib.import_module(f"{alias}.{name}")
+        try:
+            return getattr(real, name)
+        except AttributeError:
+            raise AttributeError(_lacks(f"{alias}.{name}")) from None
+
+    vars(package).update(vars(real) | vars(package))
+    vars(package).update(__getattr__=forward, __version__=Version(VERSIONS[alias]))
+
+
+class _Finder:
+    """Finds and loads the aliases, and their packages' metadata."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if (real := _target(name)) is None:
+            return None
+        if real in sys.modules or find_spec(real) is not None:
+            return ModuleSpec(name, self, is_package=name in VERSIONS)  # type: ignore[arg-type]
+        # A library that only asks, through importlib.util.find_spec, expects None.
+        if sys._getframe(2).f_globals["__name__"] == "importlib.util":
+            return None
+        raise ModuleNotFoundError(_lacks(name), name=name)
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        real = importlib.import_module(str(_target(module.__name__)))
+        if module.__name__ in VERSIONS:
+            _fill_package(module, real)
+        else:
+            sys.modules[module.__name__] = real
+        _register_loaded()
+
+    def find_distributions(self, context: Any) -> Iterator[Any]:
+        from importlib.metadata import Distribution
+
+        class Stated(Distribution):
+            def __init__(self, name: str) -> None:
+                self.text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {VERSIONS[name]}\n"
+
+            def read_text(self, filename: str) -> str | None:
+                return self.text if filename == "METADATA" else None
+
+            def locate_file(self, path: Any) -> Any:
+                raise FileNotFoundError(path)
+
+        return (Stated(name) for name in VERSIONS if (context.name or name).lower() == name)
+
+
+def export_to_children() -> None:
+    """Has every process of this interpreter that starts from now on install the aliases."""
+    startup = os.path.join(os.path.dirname(__file__), "startup")
+    others = [each for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys([startup, *others]))
+    os.environ["SAMPAN_AS_TORCH"] = sys.prefix
+
+
+def install() -> None:
+    if any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        return
+    for name in VERSIONS:
+        if sys.modules.get(name) is not None:
+            raise RuntimeError(
+                f"install_as_torch: {name} has been imported already, and its tensors would not "
+                "mix with Sampan's; restart Python and call this first"
+            )
+    sys.meta_path.insert(0, _Finder())
+    _safetensors.install()
+    export_to_children()

@@ -1,0 +1,6 @@
+"""Mixed precision."""
+
+from sampan.amp.autocast_mode import autocast, get_autocast_dtype, is_autocast_enabled
+from sampan.amp.grad_scaler import GradScaler
+
+__all__ = ["GradScaler", "autocast", "get_autocast_dtype", "is_autocast_enabled"]

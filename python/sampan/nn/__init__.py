@@ -1,0 +1,25 @@
+"""Layers, losses and the `Module` class that models are built from."""
+
+from typing import TYPE_CHECKING
+
+from sampan.nn import functional, fused, init, modules, parallel, parameter, utils
+from sampan.nn.modules import *  # noqa: F403
+from sampan.nn.parallel import DataParallel as DataParallel
+from sampan.nn.parameter import Buffer as Buffer
+from sampan.nn.parameter import Parameter as Parameter
+
+# A type checker follows the star import, but not a list that is put together.
+if not TYPE_CHECKING:
+    __all__ = [
+        "Buffer",
+        "DataParallel",
+        "Parameter",
+        "functional",
+        "fused",
+        "init",
+        "modules",
+        "parallel",
+        "parameter",
+        "utils",
+    ]
+    __all__ += modules.__all__

@@ -1,0 +1,137 @@
+"""Sparse tensors in coordinate form, over gathers and scatters: enough for a graph network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sampan
+from sampan import _C, Tensor, _types
+
+__all__ = ["SparseTensor", "mm"]
+
+
+class SparseTensor:
+    """Values at coordinates, which may repeat and then add up. It is not a subclass of Tensor.
+
+    Make one with `sampan.sparse_coo_tensor` or `Tensor.to_sparse`. Gradients reach the values.
+    """
+
+    is_sparse = True
+    layout = _types.sparse_coo
+
+    def __init__(
+        self, indices: Tensor, values: Tensor, shape: Sequence[int], coalesced: bool = False
+    ) -> None:
+        self._coordinates, self._data, self._coalesced = indices, values, coalesced
+        self.shape = _types.Size(shape)
+        self.ndim, self.dtype, self.device = len(shape), values.dtype, values.device
+
+    def __repr__(self) -> str:
+        return f"SparseTensor(size={tuple(self.shape)}, nnz={self._nnz()}, dtype={self.dtype})"
+
+    def size(self, dim: int | None = None) -> Any:
+        """The shape, or the size of one dimension."""
+        return self.shape if dim is None else self.shape[dim]
+
+    def _nnz(self) -> int:
+        return len(self._data)
+
+    def _indices(self) -> Tensor:
+        return self._coordinates
+
+    def _values(self) -> Tensor:
+        return self._data
+
+    def is_coalesced(self) -> bool:
+        """Whether the coordinates are known to be distinct and in order."""
+        return self._coalesced
+
+    def coalesce(self) -> SparseTensor:
+        """The same tensor, with distinct coordinates in order."""
+        if self._coalesced:
+            return self
+        indices, inverse = sampan.unique(self._coordinates, return_inverse=True, dim=1)
+        values = self._data.new_zeros(indices.shape[1], *self._data.shape[1:])
+        return SparseTensor(indices, values.index_add_(0, inverse, self._data), self.shape, True)
+
+    def _require_coalesced(self, name: str) -> None:
+        if not self._coalesced:
+            raise RuntimeError(f"{name}: the tensor is not coalesced; call coalesce() first")
+
+    def indices(self) -> Tensor:
+        """The coordinates of a coalesced tensor, one in each column."""
+        self._require_coalesced("indices")
+        return self._coordinates
+
+    def values(self) -> Tensor:
+        """The values of a coalesced tensor."""
+        self._require_coalesced("values")
+        return self._data
+
+    def to(self, *args: Any, **kwargs: Any) -> SparseTensor:
+        """This tensor in another dtype or on another device, as `Tensor.to` takes them."""
+        values = self._data.to(*args, **kwargs)
+        indices = self._coordinates.to(values.device)
+        return SparseTensor(indices, values, self.shape, self._coalesced)
+
+    def to_dense(self) -> Tensor:
+        """An ordinary tensor with the same elements."""
+        return self._data.new_zeros(self.shape).index_put(
+            self._coordinates.unbind(), self._data, True
+        )
+
+    def _require_matrix(self, name: str) -> None:
+        if self.ndim != 2 or self._data.ndim != 1:
+            raise RuntimeError(f"{name}: expected a matrix with two sparse dimensions, not {self}")
+
+    def t(self) -> SparseTensor:
+        """The transpose of a matrix."""
+        self._require_matrix("t")
+        return SparseTensor(self._coordinates.flip(0), self._data, self.shape[::-1])
+
+    def mm(self, mat2: Tensor) -> Tensor:
+        """The product with a dense matrix."""
+        self._require_matrix("mm")
+        if not isinstance(mat2, Tensor) or mat2.ndim != 2 or len(mat2) != self.shape[1]:
+            raise RuntimeError(f"mm: {self} needs a dense matrix with {self.shape[1]} rows")
+        rows, columns = self._coordinates
+        terms = mat2.index_select(0, columns) * self._data[:, None]
+        return terms.new_zeros(self.shape[0], mat2.shape[1]).index_add_(0, rows, terms)
+
+    __matmul__ = mm
+
+
+def mm(mat1: SparseTensor | Tensor, mat2: Tensor) -> Tensor:
+    """The product of a matrix, sparse or dense, with a dense one."""
+    return mat1.mm(mat2)
+
+
+spmm = mm
+
+
+def sparse_coo_tensor(
+    indices: Any,
+    values: Any,
+    size: Sequence[int] | None = None,
+    *,
+    dtype: _types.dtype | None = None,
+    device: _C.device | str | None = None,
+) -> SparseTensor:
+    """A sparse tensor with each of `values` at the coordinates in one column of `indices`."""
+    data = sampan.as_tensor(values, dtype, device)
+    places = sampan.as_tensor(indices, sampan.int64, data.device)
+    if places.ndim != 2 or places.shape[1:] != data.shape[:1]:
+        raise RuntimeError(
+            f"sparse_coo_tensor: indices of shape {list(places.shape)} must have one column for "
+            f"each of the values, of shape {list(data.shape)}"
+        )
+    least = (places.amax(1) + 1).tolist() if len(data) else [0] * len(places)
+    shape = (*least, *data.shape[1:]) if size is None else tuple(size)
+    fits = len(shape) >= len(least) and all(a <= b for a, b in zip(least, shape, strict=False))
+    if not fits or shape[len(least) :] != data.shape[1:] or (places < 0).any():
+        raise RuntimeError(
+            f"sparse_coo_tensor: the indices are negative, or with values of shape "
+            f"{list(data.shape)} they do not fit size {list(shape)}"
+        )
+    return SparseTensor(places, data, shape)

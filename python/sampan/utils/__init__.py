@@ -1,0 +1,10 @@
+"""Utilities around training."""
+
+import os
+
+from sampan.utils import checkpoint, data, dlpack
+
+__all__ = ["checkpoint", "cmake_prefix_path", "data", "dlpack"]
+
+# Give this to CMake as CMAKE_PREFIX_PATH, and `find_package(sampan)` finds the installed library.
+cmake_prefix_path = os.path.join(os.path.dirname(os.path.dirname(__file__)), "lib", "cmake")

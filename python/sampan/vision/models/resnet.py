@@ -1,0 +1,221 @@
+"""Residual networks (He and others, 2016)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sampan import Tensor, nn
+from sampan.vision.models._weights import Weights
+
+__all__ = [
+    "BasicBlock",
+    "Bottleneck",
+    "ResNet",
+    "ResNet18_Weights",
+    "ResNet34_Weights",
+    "ResNet50_Weights",
+    "ResNet101_Weights",
+    "ResNet152_Weights",
+    "resnet18",
+    "resnet34",
+    "resnet50",
+    "resnet101",
+    "resnet152",
+]
+
+_Norm = Callable[[int], nn.Module] | None
+
+
+def _conv(
+    inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1, dilation: int = 1
+) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, size, stride, size // 2 * dilation, dilation, groups, False)
+
+
+class _Block(nn.Module):
+    expansion = 1
+
+    def __init__(
+        self,
+        inplanes: int,
+        planes: int,
+        stride: int = 1,
+        downsample: nn.Module | None = None,
+        groups: int = 1,
+        base_width: int = 64,
+        dilation: int = 1,
+        norm_layer: _Norm = None,
+    ) -> None:
+        super().__init__()
+        if self.expansion == 1:
+            if (groups, base_width, dilation) != (1, 64, 1):
+                raise ValueError("BasicBlock takes no groups, base_width or dilation")
+            convs = [_conv(inplanes, planes, 3, stride), _conv(planes, planes, 3)]
+        else:
+            width = planes * base_width // 64 * groups
+            middle = _conv(width, width, 3, stride, groups, dilation)
+            convs = [_conv(inplanes, width, 1), middle, _conv(width, planes * self.expansion, 1)]
+        for i, conv in enumerate(convs, 1):
+            self.add_module(f"conv{i}", conv)
+            self.add_module(f"bn{i}", (norm_layer or nn.BatchNorm2d)(conv.out_channels))
+        self.relu = nn.ReLU(inplace=True)
+        self.downsample = downsample
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Any:
+        y = self.bn2(self.conv2(self.relu(self.bn1(self.conv1(x)))))
+        if self.expansion != 1:
+            y = self.bn3(self.conv3(self.relu(y)))
+        return self.relu(y + (x if self.downsample is None else self.downsample(x)))
+
+
+class BasicBlock(_Block):
+    """Two 3 by 3 convolutions beside a shortcut."""
+
+
+class Bottleneck(_Block):
+    """A narrow 3 by 3 convolution between two 1 by 1 ones, beside a shortcut."""
+
+    expansion = 4
+
+
+class ResNet(nn.Module):
+    """Four stages, with `layers[i]` blocks each."""
+
+    def __init__(
+        self,
+        block: Any,
+        layers: Sequence[int],
+        num_classes: int = 1000,
+        zero_init_residual: bool = False,
+        groups: int = 1,
+        width_per_group: int = 64,
+        replace_stride_with_dilation: Sequence[bool] | None = None,
+        norm_layer: _Norm = None,
+    ) -> None:
+        super().__init__()
+        self._norm_layer = norm_layer or nn.BatchNorm2d
+        self.inplanes, self.dilation, self.groups, self.base_width = 64, 1, groups, width_per_group
+        self.conv1 = _conv(3, 64, 7, 2)
+        self.bn1 = self._norm_layer(64)
+        self.relu = nn.ReLU(inplace=True)
+        self.maxpool = nn.MaxPool2d(3, 2, 1)
+        dilated = [False, *(replace_stride_with_dilation or [False] * 3)]
+        for i, count, dilate in zip(range(4), layers, dilated, strict=True):
+            self.add_module(
+                f"layer{i + 1}", self._make_layer(block, 64 << i, count, 2 if i else 1, dilate)
+            )
+        self.avgpool = nn.AdaptiveAvgPool2d((1, 1))
+        self.fc = nn.Linear(self.inplanes, num_classes)
+        for module in self.modules():
+            if isinstance(module, nn.Conv2d):
+                nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
+            elif zero_init_residual and isinstance(module, _Block):
+                nn.init.zeros_(getattr(module, "bn3", module.bn2).weight)
+
+    def _make_layer(
+        self, block: Any, planes: int, blocks: int, stride: int = 1, dilate: bool = False
+    ) -> nn.Sequential:
+        outputs, first_dilation, shortcut = planes * block.expansion, self.dilation, None
+        if dilate:
+            self.dilation, stride = self.dilation * stride, 1
+        if stride != 1 or self.inplanes != outputs:
+            shortcut = nn.Sequential(
+                _conv(self.inplanes, outputs, 1, stride), self._norm_layer(outputs)
+            )
+        width, norm = (self.groups, self.base_width), self._norm_layer
+        stage = [block(self.inplanes, planes, stride, shortcut, *width, first_dilation, norm)]
+        stage += [
+            block(outputs, planes, 1, None, *width, self.dilation, norm) for _ in range(1, blocks)
+        ]
+        self.inplanes = outputs
+        return nn.Sequential(*stage)
+
+    def forward(self, x: Tensor) -> Any:
+        x = self.maxpool(self.relu(self.bn1(self.conv1(x))))
+        x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
+        return self.fc(self.avgpool(x).flatten(1))
+
+
+class ResNet18_Weights(Weights):
+    """The published weights of `resnet18`."""
+
+    IMAGENET1K_V1 = "resnet18-f37072fd.pth", 256
+    DEFAULT = IMAGENET1K_V1
+
+
+def resnet18(
+    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
+) -> ResNet:
+    """The residual network of 18 layers."""
+    return ResNet18_Weights.fill(
+        ResNet(BasicBlock, [2, 2, 2, 2], **kwargs), weights, pretrained, progress
+    )
+
+
+class ResNet34_Weights(Weights):
+    """The published weights of `resnet34`."""
+
+    IMAGENET1K_V1 = "resnet34-b627a593.pth", 256
+    DEFAULT = IMAGENET1K_V1
+
+
+def resnet34(
+    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
+) -> ResNet:
+    """The residual network of 34 layers."""
+    return ResNet34_Weights.fill(
+        ResNet(BasicBlock, [3, 4, 6, 3], **kwargs), weights, pretrained, progress
+    )
+
+
+class ResNet50_Weights(Weights):
+    """The published weights of `resnet50`."""
+
+    IMAGENET1K_V1 = "resnet50-0676ba61.pth", 256
+    IMAGENET1K_V2 = "resnet50-11ad3fa6.pth", 232
+    DEFAULT = IMAGENET1K_V2
+
+
+def resnet50(
+    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
+) -> ResNet:
+    """The residual network of 50 layers."""
+    return ResNet50_Weights.fill(
+        ResNet(Bottleneck, [3, 4, 6, 3], **kwargs), weights, pretrained, progress
+    )
+
+
+class ResNet101_Weights(Weights):
+    """The published weights of `resnet101`."""
+
+    IMAGENET1K_V1 = "resnet101-63fe2227.pth", 256
+    IMAGENET1K_V2 = "resnet101-cd907fc2.pth", 232
+    DEFAULT = IMAGENET1K_V2
+
+
+def resnet101(
+    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
+) -> ResNet:
+    """The residual network of 101 layers."""
+    return ResNet101_Weights.fill(
+        ResNet(Bottleneck, [3, 4, 23, 3], **kwargs), weights, pretrained, progress
+    )
+
+
+class ResNet152_Weights(Weights):
+    """The published weights of `resnet152`."""
+
+    IMAGENET1K_V1 = "resnet152-394f9c45.pth", 256
+    IMAGENET1K_V2 = "resnet152-f82ba261.pth", 232
+    DEFAULT = IMAGENET1K_V2
+
+
+def resnet152(
+    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
+) -> ResNet:
+    """The residual network of 152 layers."""
+    return ResNet152_Weights.fill(
+        ResNet(Bottleneck, [3, 8, 36, 3], **kwargs), weights, pretrained, progress
+    )
