@@ -1,0 +1,108 @@
+"""Programs written for PyTorch. Each runs in a process of its own, where `torch` is Sampan."""
+
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(__file__).parent / "scripts"
+# What each script printed under PyTorch 2.14.
+LOSSES = json.loads((SCRIPTS / "losses.json").read_text())
+
+
+def python(folder, *arguments):
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def run(folder, source, *command):
+    (folder / "program.py").write_text(textwrap.dedent(source))
+    return python(folder, *command or ("-m", "sampan", "run", "program.py"))
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_scripts_give_pytorchs_losses(name, tmp_path):
+    printed = python(tmp_path, "-m", "sampan", "run", SCRIPTS / f"{name}.py")
+    assert [float(line) for line in printed.split()] == pytest.approx(LOSSES[name], rel=1e-4)
+
+
+def test_names_versions_and_errors(tmp_path):
+    source = """
+        import importlib.metadata, importlib.util, sys
+        import pytest
+
+        assert importlib.util.find_spec("torch") and not importlib.util.find_spec("torch.absent")
+        import sampan, torch, torch.autograd.gradcheck, torch.nn.functional as F, torchvision
+        from torch.distributions.normal import Normal
+        from torch.utils.data.dataloader import DataLoader
+        from torchvision.transforms.functional import to_tensor
+
+        assert torch.Tensor is sampan.Tensor and F is sampan.nn.functional
+        assert Normal is sampan.distributions.Normal and callable(torch.autograd.gradcheck)
+        assert to_tensor is sampan.vision.transforms.functional.to_tensor
+        assert sampan.nn.__spec__.name == "sampan.nn"
+        for package in torch, torchvision:
+            assert importlib.metadata.version(package.__name__) == package.__version__
+        assert (2, 0) < torch.__version__ < "2.10" and sampan.__version__ != torch.__version__
+        assert torch.version.cuda is None and torch._dynamo.disable is sampan.compiler.disable
+        for statement in "torch.absent", "torch.nn.Absent", "import torch.absent", "torchvision.io":
+            with pytest.raises((AttributeError, ImportError), match="is not in Sampan"):
+                exec(statement)
+        print(__name__, sys.argv[1:])
+    """
+    printed = run(tmp_path, source, "-m", "sampan", "run", "-m", "program", "--steps", "3")
+    assert printed == "__main__ ['--steps', '3']\n"
+
+
+def test_install_reaches_child_processes(tmp_path):
+    source = """
+        import subprocess, sys, types
+        import pytest, sampan
+
+        sys.modules["torch"] = types.ModuleType("torch")
+        with pytest.raises(RuntimeError, match="imported already"):
+            sampan.install_as_torch()
+        del sys.modules["torch"]
+        sampan.install_as_torch()
+        sampan.install_as_torch()
+        subprocess.run([sys.executable, "-c", "import torch; print(torch.nn.__name__)"], check=True)
+    """
+    assert run(tmp_path, source, "program.py") == "sampan.nn\n"
+
+
+def test_another_sitecustomize_still_runs(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.customised = True")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    assert run(tmp_path, "import sys, torch; print(sys.customised)") == "True\n"
+
+
+def test_safetensors(tmp_path):
+    source = """
+        import safetensors.torch, torch
+        from safetensors import safe_open
+
+        def tied():
+            model = torch.nn.Sequential(torch.nn.Embedding(3, 2), torch.nn.Linear(2, 3))
+            model[1].weight = model[0].weight
+            return model
+
+        saved, loaded = tied(), tied()
+        safetensors.torch.save_model(saved, "model.safetensors", {"step": "1"})
+        assert safetensors.torch.load_model(loaded, "model.safetensors") == ([], [])
+        assert loaded[1].weight.equal(saved[0].weight)
+        np = safe_open("model.safetensors", "np")
+        with safe_open("model.safetensors", "pt") as ours:
+            assert ours.keys() == np.keys() == ["0.weight", "1.bias"]
+            assert ours.metadata() == np.metadata()
+            assert ours.get_tensor("1.bias").tolist() == np.get_tensor("1.bias").tolist()
+            part, expected = ours.get_slice("0.weight"), np.get_slice("0.weight")
+            assert (part.get_dtype(), part[1:].tolist()) == ("F32", expected[1:].tolist())
+        assert safetensors.torch.load(safetensors.torch.save({"a": torch.eye(2)}))["a"].sum() == 2
+    """
+    run(tmp_path, source)

@@ -1,0 +1,146 @@
+"""The parts of the tensor API that the operation table cannot describe."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import sampan as torch
+from sampan.testing import assert_close
+
+
+def test_shapes_change_in_place_and_keep_their_history():
+    leaf = torch.arange(6.0).reshape(2, 3).requires_grad_()
+    y = leaf.exp()
+    loss = (y * y).sum()
+    assert y.t_().unsqueeze_(0) is y and y.shape == (1, 3, 2)
+    (loss + y[0, 2, 0]).backward()
+    expected = 2 * (2 * leaf).exp()
+    expected[0, 2] += leaf[0, 2].exp()
+    assert_close(leaf.grad, expected)
+    with pytest.raises(RuntimeError, match=r"unsqueeze_.*leaf"):
+        leaf.unsqueeze_(0)
+    with torch.no_grad():
+        assert leaf.unsqueeze_(0).shape == (1, 2, 3) and leaf.is_leaf and leaf.requires_grad
+    x = torch.ones(1, 2).squeeze_().requires_grad_()
+    assert x.add(1).add_(1).sum().backward() is None and x.grad.tolist() == [1, 1]
+    plain = torch.ones(2)
+    assert plain.t_().unsqueeze_(0).add_(1) is plain
+
+
+def test_resize_and_set():
+    x = torch.arange(6)
+    assert x.resize_(2, 2).tolist() == [[0, 1], [2, 3]]
+    assert x.resize_as_(torch.empty(9))[:6].tolist() == list(range(6))
+    y = x.new().set_(x, 1, (2,), (2,))
+    x.add_(1)
+    assert y.tolist() == [2, 4] and y.is_set_to(x[1:4:2]) and not y.is_set_to(x)
+    assert y.set_().shape == (0,)
+    with pytest.raises(RuntimeError, match="resize_"):
+        torch.ones(2, requires_grad=True).resize_(3)
+    with pytest.raises(RuntimeError, match="set_"):
+        x.set_(torch.ones(1))
+
+
+def test_tensor_types():
+    assert torch.FloatTensor(2, np.int64(3)).shape == (2, 3)
+    assert_close(torch.LongTensor([[1.5, 2]]), torch.tensor([[1, 2]]))
+    x = torch.ones(2).type(torch.ByteTensor)
+    assert isinstance(x, torch.ByteTensor) and not isinstance(x, torch.BoolTensor)
+    assert_close(x.new([3]), torch.tensor([3], dtype=torch.uint8))
+    with pytest.raises(TypeError, match="uint8"):
+        torch.FloatTensor(x)
+
+
+def test_as_subclass_keeps_the_history():
+    class Marked(torch.Tensor):
+        pass
+
+    x = torch.ones(2, requires_grad=True)
+    marked = (x * 2).as_subclass(Marked)
+    marked.sum().backward()
+    assert type(marked) is Marked and x.grad.tolist() == [2, 2]
+
+
+def test_the_default_tensor_type():
+    try:
+        torch.set_default_tensor_type(torch.DoubleTensor)
+        assert torch.ones(1).dtype == torch.float64
+    finally:
+        torch.set_default_tensor_type("torch.FloatTensor")
+    assert torch.get_default_dtype() == torch.float32
+
+
+def test_polygamma_methods():
+    x = torch.tensor([1.0, 2.0])
+    assert_close([x.polygamma(1), x.clone().polygamma_(1)], [np.pi**2 / 6 - x + 1] * 2)
+
+
+def test_matmul_precision_follows_the_tf32_switch():
+    for precision in ("medium", "high", "highest"):
+        torch.set_float32_matmul_precision(precision)
+        assert torch.get_float32_matmul_precision() == precision
+        assert torch.backends.cuda.matmul.allow_tf32 == (precision != "highest")
+    with pytest.raises(ValueError, match="low"):
+        torch.set_float32_matmul_precision("low")
+
+
+def test_fills_have_their_distributions():
+    torch.manual_seed(0)
+    x = torch.empty(20_000)
+    assert stats.kstest(x.cauchy_(1, 2).numpy(), stats.cauchy(1, 2).cdf).pvalue > 0.01
+    assert (
+        stats.kstest(x.log_normal_(1, 0.5).numpy(), stats.lognorm(0.5, 0, np.e).cdf).pvalue > 0.01
+    )
+    shares = x.geometric_(0.25).long().bincount()[:5] / len(x)
+    np.testing.assert_allclose(shares, stats.geom(0.25).pmf(range(5)), atol=0.01)
+
+
+@pytest.mark.parametrize("rows", [3, 30])
+def test_cdist_has_a_finite_gradient_at_zero(rows):
+    x = torch.ones(rows, 2, requires_grad=True)
+    torch.cdist(x, x).sum().backward()
+    assert x.grad.eq(0).all()
+
+
+def test_scattered_products_are_differentiable_at_zeros():
+    src = torch.tensor([0.0, 2, 0, 0, 3, 5], dtype=torch.float64, requires_grad=True)
+
+    def product(src):
+        return src.new_ones(2).scatter_reduce(0, torch.tensor([0, 0, 1, 1, 1, 0]), src, "prod")
+
+    assert torch.autograd.gradcheck(product, src) and torch.autograd.gradgradcheck(product, src)
+
+
+def test_sparse_products_and_their_gradients():
+    values = torch.tensor([1.0, 2, 3], requires_grad=True)
+    sparse = torch.sparse_coo_tensor([[1, 0, 1], [2, 0, 2]], values, (2, 4))
+    dense = torch.tensor([[2.0, 0, 0, 0], [0, 0, 4, 0]])
+    assert_close([sparse.to_dense(), sparse.t().to_dense()], [dense, dense.T])
+    assert_close(sparse.coalesce().indices(), dense.to_sparse().indices())
+    assert_close(sparse.coalesce().values(), dense.to_sparse().values())
+    assert_close(dense.to_sparse(1).to_dense(), dense)
+    x = torch.arange(8.0).reshape(4, 2).requires_grad_()
+    assert_close(torch.spmm(sparse, x), dense @ x)
+    (sparse @ x).sum().backward()
+    assert values.grad.tolist() == [9, 1, 9] and x.grad[:, 0].tolist() == [2, 0, 4, 0]
+    for indices in ([[2]], [[-1]], [[0, 1]], [[0], [0]]):
+        with pytest.raises(RuntimeError, match="sparse_coo_tensor"):
+            torch.sparse_coo_tensor(indices, [1.0], (2,))
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "message"),
+    [
+        (torch.tensor([1.0, 2]), torch.tensor([1.0, 2.001]), r"1 of 2 .* at \(1,\)"),
+        (torch.ones(1), torch.ones(1).double(), "dtypes"),
+        (torch.ones(1), torch.ones(()), "shapes"),
+        ({"a": [1.0]}, {"a": [1.000001]}, r"\['a'\]\[0\]"),
+        (torch.tensor(2**62), torch.tensor(2**62 + 1), "not close"),
+        (np.array([np.nan]), np.array([np.nan]), "nan"),
+        ([1], [1, 2], "lengths"),
+    ],
+)
+def test_assert_close_fails(actual, expected, message):
+    with pytest.raises(AssertionError, match=message):
+        assert_close(actual, expected)
+    assert_close(actual, actual, equal_nan=True)
