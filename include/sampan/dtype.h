@@ -27,12 +27,16 @@ enum class DType : uint8_t {
   Bits4x2,
   Bits8,
   Bits16,
+  UInt16,
+  UInt32,
+  UInt64,
 };
-inline constexpr size_t kDTypeCount = 17;
+inline constexpr size_t kDTypeCount = 20;
 /// The dtypes up to Float64, whose elements are real numbers.
 inline constexpr size_t kRealDTypeCount = 10;
 
-/// Promotion only moves up this order. Bits are opaque containers, and never promote.
+/// Promotion only moves up this order. Bits are containers that take no arithmetic and never
+/// promote. The unsigned integers wider than a byte are among them, but can be converted.
 enum class Category : uint8_t { Bool, Integer, Floating, Complex, Bits };
 
 /// An element of a complex tensor, laid out as std::complex is.
@@ -57,7 +61,8 @@ inline constexpr DTypeInfo kDTypes[kDTypeCount] = {
     {"complex64", 8, Category::Complex}, {"complex128", 16, Category::Complex},
     {"bits1x8", 1, Category::Bits},      {"bits2x4", 1, Category::Bits},
     {"bits4x2", 1, Category::Bits},      {"bits8", 1, Category::Bits},
-    {"bits16", 2, Category::Bits},
+    {"bits16", 2, Category::Bits},       {"uint16", 2, Category::Bits},
+    {"uint32", 4, Category::Bits},       {"uint64", 8, Category::Bits},
 };
 
 constexpr std::string_view name(DType t) { return kDTypes[static_cast<size_t>(t)].name; }
@@ -67,6 +72,7 @@ constexpr bool is_floating(DType t) { return category(t) == Category::Floating; 
 constexpr bool is_integer(DType t) { return category(t) == Category::Integer; }
 constexpr bool is_complex(DType t) { return category(t) == Category::Complex; }
 constexpr bool is_bits(DType t) { return category(t) == Category::Bits; }
+constexpr bool is_wide_unsigned(DType t) { return t >= DType::UInt16; }
 /// Floating or complex: the dtypes that can carry a gradient.
 constexpr bool is_inexact(DType t) { return is_floating(t) || is_complex(t); }
 constexpr bool is_half(DType t) { return t == DType::Float16 || t == DType::BFloat16; }

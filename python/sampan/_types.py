@@ -50,6 +50,9 @@ __all__ = [
     "sparse_coo",
     "strided",
     "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
 ]
 
 
@@ -209,6 +212,9 @@ bits2x4 = dtype("bits2x4", 1)
 bits4x2 = dtype("bits4x2", 1)
 bits8 = dtype("bits8", 1)
 bits16 = dtype("bits16", 2)
+uint16 = dtype("uint16", 2)
+uint32 = dtype("uint32", 4)
+uint64 = dtype("uint64", 8)
 
 preserve_format = memory_format("preserve_format")
 contiguous_format = memory_format("contiguous_format")
