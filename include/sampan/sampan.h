@@ -5,6 +5,7 @@
 #include "sampan/distributed.h"
 #include "sampan/error.h"
 #include "sampan/export.h"
+#include "sampan/extension.h"
 #include "sampan/generator.h"
 #include "sampan/operators.h"
 #include "sampan/ops.h"

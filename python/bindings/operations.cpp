@@ -1,6 +1,9 @@
 // One callable type binds every operation of the schema, from the generated table.
 #include "operations.h"
 
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
 #include <cstddef>
 #include <map>
 #include <string>
@@ -10,6 +13,7 @@
 #include "core/check.h"
 #include "python.h"
 #include "sampan/autograd.h"
+#include "sampan/extension.h"
 #include "sampan/ops/copy.h"
 #include "sampan/ops/creation.h"
 
@@ -149,8 +153,9 @@ PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
     const Entry& entry = *overloads_of(self)[0];
     const std::string owner = entry.space == "Tensor" ? "TensorBase" : module_of(entry.space);
     const nb::object resolve = nb::module_::import_("pkgutil").attr("resolve_name");
-    return nb::make_tuple(resolve,
-                          nb::make_tuple(text("sampan._C:{}.{}", owner, entry.name).c_str()));
+    const std::string path = entry.space == "ops" ? text("sampan.ops:{}", entry.name)
+                                                  : text("sampan._C:{}.{}", owner, entry.name);
+    return nb::make_tuple(resolve, nb::make_tuple(path.c_str()));
   });
 }
 
@@ -186,6 +191,41 @@ PyTypeObject* create_type(bool is_method) {
   return reinterpret_cast<PyTypeObject*>(type);
 }
 
+nb::object make_operation(PyTypeObject* type, const Overloads& overloads) {
+  nb::object object = nb::steal(PyType_GenericAlloc(type, 0));
+  if (!object) throw nb::python_error();
+  auto* operation = reinterpret_cast<OperationObject*>(object.ptr());
+  operation->vectorcall = vectorcall;
+  operation->overloads = &overloads;
+  return object;
+}
+
+/// The table's entry for an operation that was defined at run time.
+const Overloads& defined_overloads(const std::string& name) {
+  struct Listed {
+    std::string doc;
+    Entry entry{};
+    Overloads overloads;
+  };
+  static auto& table = *new std::map<std::string, Listed>;
+  const OperationDefinition& definition = definition_of(name);
+  Listed& listed = table[name];
+  if (!listed.overloads.empty()) return listed.overloads;
+  std::string params;
+  for (const Param& param : definition.params) {
+    params += text("{}{}{}", params.empty() ? "" : ", ", param.name,
+                   param.default_value != nullptr ? "=..." : "");
+  }
+  listed.doc = text("{}({})\n\n{}", name, params, definition.doc);
+  listed.entry.space = "ops";
+  listed.entry.name = definition.name.c_str();
+  listed.entry.op = &defined_operation(name);
+  listed.entry.results = definition.results == 1 ? "Tensor" : "Tensor[]";
+  listed.entry.doc = listed.doc;
+  listed.overloads = {&listed.entry};
+  return listed.overloads;
+}
+
 }  // namespace
 
 void bind_operations(nb::module_& m) {
@@ -197,15 +237,17 @@ void bind_operations(nb::module_& m) {
   PyTypeObject* method_type = create_type(true);
   for (const auto& [key, overloads] : table) {
     const bool is_method = key.first == "Tensor";
-    const nb::object object =
-        nb::steal(PyType_GenericAlloc(is_method ? method_type : function_type, 0));
-    auto* operation = reinterpret_cast<OperationObject*>(object.ptr());
-    operation->vectorcall = vectorcall;
-    operation->overloads = &overloads;
+    const nb::object object = make_operation(is_method ? method_type : function_type, overloads);
     const nb::object owner = is_method ? nb::object(m.attr("TensorBase"))
                                        : m.def_submodule(module_of(key.first).c_str());
     nb::setattr(owner, overloads[0]->name, object);
   }
+
+  m.def("_load_library", [](const nb::bytes& path) { load_library({path.c_str(), path.size()}); });
+  m.def("_defined_operation_names", defined_operation_names);
+  m.def("_defined_operation", [function_type](const std::string& name) {
+    return make_operation(function_type, defined_overloads(name));
+  });
 }
 
 }  // namespace sampan::python

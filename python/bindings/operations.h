@@ -11,7 +11,7 @@ namespace sampan::python {
 
 /// One overload of one Python name.
 struct Entry {
-  /// "sampan", "functional", "private" or "Tensor".
+  /// "sampan", "functional", "private" or "Tensor"; "ops" if it was defined at run time.
   std::string_view space;
   const char* name;
   const Op* op;

@@ -8,6 +8,7 @@ add_test(NAME sampan_tests COMMAND sampan_tests)
 
 # The examples are built as a user builds them by tests/python/test_cpp_example.py. This target only
 # gives clang-tidy their compile commands.
-file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/cpp/*.cpp)
+file(GLOB examples ${PROJECT_SOURCE_DIR}/examples/cpp/*.cpp
+     ${PROJECT_SOURCE_DIR}/examples/operation/*.cpp)
 add_library(sampan_examples OBJECT EXCLUDE_FROM_ALL ${examples})
 target_link_libraries(sampan_examples PRIVATE sampan)
