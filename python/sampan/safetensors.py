@@ -21,15 +21,21 @@ def save_file(
     _C._save_safetensors(os.fsencode(filename), dict(tensors), dict(metadata))
 
 
-def load_file(filename: _Path, device: _C.device | str = "cpu") -> dict[str, Tensor]:
-    """The tensors of a file, by name."""
-    tensors = _C._load_safetensors(os.fsencode(filename))
-    return {name: tensor.to(device) for name, tensor in tensors.items()}
+def load_file(
+    filename: _Path, device: _C.device | str = "cpu", *, mmap: bool = False
+) -> dict[str, Tensor]:
+    """The tensors of a file, by name.
+
+    With `mmap`, pages of the file are read when first used, and copied when first written. While
+    the tensors live, the file may be deleted or replaced, but not overwritten or truncated.
+    """
+    reader = _C._SafetensorsReader(os.fsencode(filename))
+    return {name: reader.get(name, bool(mmap)).to(device) for name in sorted(reader.names())}
 
 
 def load_metadata(filename: _Path) -> dict[str, str]:
     """The metadata of a file, without reading its tensors."""
-    return _C._safetensors_metadata(os.fsencode(filename))
+    return _C._SafetensorsReader(os.fsencode(filename)).metadata()
 
 
 def _check_entries(argument: str, entries: object, kind: type) -> None:

@@ -27,6 +27,7 @@ class InputFile : public File {
  public:
   explicit InputFile(std::string path);
 
+  int descriptor() const { return descriptor_; }
   int64_t length() const { return length_; }
   void read(int64_t offset, void* data, int64_t bytes) const;
 

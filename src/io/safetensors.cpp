@@ -8,6 +8,7 @@
 #include "core/check.h"
 #include "core/int_math.h"
 #include "io/file.h"
+#include "io/mapping.h"
 #include "io/safetensors_header.h"
 #include "sampan/ops/complex.h"
 #include "sampan/ops/copy.h"
@@ -109,20 +110,60 @@ void save(const std::string& path, const NamedTensors& tensors, const Metadata& 
   });
 }
 
-NamedTensors load(const std::string& path) {
-  return blaming("load", path, [&] {
-    const io::InputFile file(path);
-    const Index index = read_index(file);
-    NamedTensors tensors;
-    for (const Entry& entry : index.header.entries) {
-      tensors[entry.name] = read_tensor(file, entry, index.data_start);
+struct Reader::State {
+  explicit State(const std::string& path) : path(path), file(path), index(read_index(file)) {
+    for (const Entry& entry : index.header.entries) by_name[entry.name] = &entry;
+  }
+
+  const Entry& entry(const std::string& name) const {
+    const auto found = by_name.find(name);
+    SAMPAN_CHECK(found != by_name.end(), ValueError, "{} has no tensor \"{}\"", path, name);
+    return *found->second;
+  }
+
+  std::string path;
+  io::InputFile file;
+  Index index;
+  std::map<std::string_view, const Entry*> by_name;
+};
+
+Reader::Reader(const std::string& path)
+    : state_(blaming("load", path, [&] { return std::make_shared<State>(path); })) {}
+
+std::vector<std::string> Reader::names() const {
+  std::vector<std::string> names;
+  names.reserve(state_->by_name.size());
+  for (const Entry& entry : state_->index.header.entries) names.push_back(entry.name);
+  return names;
+}
+
+const Metadata& Reader::metadata() const { return state_->index.header.metadata; }
+
+Layout Reader::layout(const std::string& name) const {
+  const Entry& entry = state_->entry(name);
+  return {to_shape(entry.shape), entry.dtype};
+}
+
+Tensor Reader::get(const std::string& name, Access access) const {
+  const Entry& entry = state_->entry(name);
+  const int64_t start = state_->index.data_start;
+  return blaming("load", state_->path, [&] {
+    if (access == Access::Map && entry.dtype != DType::Bool) {
+      Ref<Storage> mapped = io::map_privately(state_->file.descriptor(), start + entry.begin,
+                                              entry.end - entry.begin, itemsize(entry.dtype));
+      if (mapped) return Tensor::over(std::move(mapped), layout(name));
     }
-    return tensors;
+    return read_tensor(state_->file, entry, start);
   });
 }
 
-Metadata load_metadata(const std::string& path) {
-  return blaming("load", path, [&] { return read_index(io::InputFile(path)).header.metadata; });
+NamedTensors load(const std::string& path, Access access) {
+  const Reader reader(path);
+  NamedTensors tensors;
+  for (const std::string& name : reader.names()) tensors[name] = reader.get(name, access);
+  return tensors;
 }
+
+Metadata load_metadata(const std::string& path) { return Reader(path).metadata(); }
 
 }  // namespace sampan::safetensors

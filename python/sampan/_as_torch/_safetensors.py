@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import sys
@@ -10,9 +11,9 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
 from typing import Any, Self
 
-from sampan import Tensor
+from sampan import _C, Tensor, safetensors
 from sampan.nn import Module
-from sampan.safetensors import _Path, load_file, load_metadata, save_file
+from sampan.safetensors import _Path, save_file
 
 __all__ = ["load", "load_file", "load_model", "safe_open", "save", "save_file", "save_model"]
 
@@ -34,7 +35,18 @@ def load(data: bytes) -> dict[str, Tensor]:
     with tempfile.NamedTemporaryFile() as file:
         file.write(data)
         file.flush()
-        return load_file(file.name)
+        return safetensors.load_file(file.name)
+
+
+def _maps(backend: str) -> bool:
+    if backend not in ("mmap", "pread"):
+        raise ValueError(f"backend must be 'mmap' or 'pread', but it is {backend!r}")
+    return backend == "mmap"
+
+
+def load_file(filename: _Path, device: str = "cpu", *, backend: str = "mmap") -> dict[str, Tensor]:
+    """The tensors of a file, which is mapped into memory unless `backend` is "pread"."""
+    return safetensors.load_file(filename, device, mmap=_maps(backend))
 
 
 def _tied_names(model: Module) -> list[list[str]]:
@@ -59,10 +71,15 @@ def save_model(
 
 
 def load_model(
-    model: Module, filename: _Path, strict: bool = True, device: str = "cpu"
+    model: Module,
+    filename: _Path,
+    strict: bool = True,
+    device: str = "cpu",
+    *,
+    backend: str = "mmap",
 ) -> tuple[list[str], list[str]]:
     """Loads what `save_model` wrote, and returns the missing and the unexpected names."""
-    state = load_file(filename, device)
+    state = load_file(filename, device, backend=backend)
     for names in _tied_names(model):
         if present := [state[name] for name in names if name in state]:
             state = dict.fromkeys(names, present[0]) | state
@@ -71,17 +88,21 @@ def load_model(
 
 
 class _Slice:
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
+    def __init__(self, reader: _C._SafetensorsReader, name: str, device: str, maps: bool) -> None:
+        self._fetch = functools.partial(reader.get, name, maps)
+        self._described, self._device = reader.describe(name), device
 
     def __getitem__(self, index: Any) -> Tensor:
-        return self._tensor[index].clone()
+        whole = self._fetch()
+        part = whole[index]
+        # A view of a part would keep the whole alive, and be saved with it.
+        return part.to(self._device, copy=part.numel() < whole.numel())
 
     def get_shape(self) -> list[int]:
-        return list(self._tensor.shape)
+        return list(self._described.shape)
 
     def get_dtype(self) -> str:
-        name = str(self._tensor.dtype).removeprefix("sampan.").removeprefix("torch.")
+        name = str(self._described.dtype).rpartition(".")[2]
         for kind, code in (
             ("bfloat", "BF"),
             ("float", "F"),
@@ -94,27 +115,39 @@ class _Slice:
 
 
 class _File:
-    def __init__(self, filename: _Path, device: str) -> None:
-        self._tensors = load_file(filename, device)
-        self._metadata = load_metadata(filename)
+    def __init__(self, filename: _Path, device: str, *, backend: str = "mmap") -> None:
+        self._device, self._maps = device, _maps(backend)
+        self._opened = [_C._SafetensorsReader(os.fsencode(filename))]
+
+    @property
+    def _reader(self) -> _C._SafetensorsReader:
+        if not self._opened:
+            raise ValueError("safe_open: the file has been closed")
+        return self._opened[0]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._tensors = {}
+        self._opened.clear()
 
     def keys(self) -> list[str]:
-        return sorted(self._tensors)
+        return sorted(self._reader.names())
+
+    def offset_keys(self) -> list[str]:
+        return self._reader.names()
 
     def metadata(self) -> dict[str, str] | None:
-        return self._metadata or None
+        return self._reader.metadata() or None
 
     def get_tensor(self, name: str) -> Tensor:
-        return self._tensors[name].clone()
+        return self._reader.get(name, self._maps).to(self._device)
+
+    def get_tensors(self) -> dict[str, Tensor]:
+        return {name: self.get_tensor(name) for name in self.offset_keys()}
 
     def get_slice(self, name: str) -> _Slice:
-        return _Slice(self._tensors[name])
+        return _Slice(self._reader, name, self._device, self._maps)
 
 
 _library_open: Any = None

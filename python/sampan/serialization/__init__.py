@@ -51,13 +51,16 @@ def load(
 
     `map_location` is a device, a dict from saved to wanted device names, or a function of the
     storage's bytes and its saved device name. Whatever `weights_only` says, only tensors,
-    containers, plain values and the classes given to `add_safe_globals` are built. The data is
-    always read and its checksum verified, whatever `mmap` says.
+    containers, plain values and the classes given to `add_safe_globals` are built.
+
+    With `mmap`, pages of the file are read when first used, and copied when first written, so the
+    checksums of large tensors go unverified. While the tensors live, the file may be deleted or
+    replaced, as `save` does to a path, but not overwritten or truncated.
     """
     from sampan.serialization import _reader
 
     _check_pickle_module("load", pickle_module)
-    return _reader.read(f, map_location, encoding, _trusted)
+    return _reader.read(f, map_location, encoding, _trusted, bool(mmap))
 
 
 def _check_pickle_module(operation: str, module: Any) -> None:

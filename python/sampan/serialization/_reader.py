@@ -7,6 +7,7 @@ import contextlib
 import io
 import os
 import pickle
+import struct
 import sys
 import zipfile
 from collections.abc import Mapping
@@ -17,13 +18,15 @@ from sampan import Tensor
 from sampan.serialization import _format
 
 _CHUNK_BYTES = 1 << 20
+_HEADER = struct.Struct("<26xHH")
 _LEGACY_MAGIC = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46"
 
 
 class _Archive:
     """The entries of a checkpoint, which together are no larger than the file."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], maps: bool) -> None:
+        self._descriptor = file.fileno() if maps else None
         start = file.tell()
         if file.read(len(_LEGACY_MAGIC)) == _LEGACY_MAGIC:
             raise RuntimeError("it has the format of PyTorch before 1.6; save it again there")
@@ -53,10 +56,23 @@ class _Archive:
     def read(self, name: str) -> bytes:
         return self._zip.read(self._entry(name))
 
-    def read_storage(self, name: str, size: int) -> Tensor:
-        entry = self._entry(name)
+    def _map(self, entry: zipfile.ZipInfo, dtype: sampan.dtype) -> Tensor | None:
+        """None where the entry is better read. A bool may have to be made 0 or 1."""
+        if self._descriptor is None or dtype == sampan.bool:
+            return None
+        # Opening it has zipfile check the entry's own header, which ends in two fields' lengths.
+        with self._zip.open(entry):
+            header = os.pread(self._descriptor, _HEADER.size, entry.header_offset)
+        start = entry.header_offset + _HEADER.size + sum(_HEADER.unpack(header))
+        # Bytes may be viewed as any dtype, so they get the widest alignment.
+        return sampan._C._map_bytes(self._descriptor, start, entry.file_size, 8)
+
+    def read_storage(self, name: str, count: int, dtype: sampan.dtype) -> Tensor:
+        entry, size = self._entry(name), count * dtype.itemsize
         if entry.file_size != size:
             raise RuntimeError(f"entry {name!r} has {entry.file_size} bytes, expected {size}")
+        if (mapped := self._map(entry, dtype)) is not None:
+            return mapped
         data = sampan.empty(size, dtype=sampan.uint8, device="cpu")
         with self._zip.open(entry) as source, data._buffer() as view:
             # zipfile verifies the checksum when it reaches the end.
@@ -100,7 +116,7 @@ class _Unpickler(pickle._Unpickler):
         if (tag, type(kind), type(key), type(count)) != ("storage", _format.StorageType, str, int):
             raise pickle.UnpicklingError("it has a malformed reference to a storage")
         if key not in self._storages:
-            data = self._archive.read_storage(f"data/{key}", count * kind.dtype.itemsize)
+            data = self._archive.read_storage(f"data/{key}", count, kind.dtype)
             self._storages[key] = self._place(data, location)
         return _format.Storage(self._storages[key], kind.dtype)
 
@@ -137,15 +153,17 @@ class _Unpickler(pickle._Unpickler):
     }
 
 
-def read(source: Any, location: Any, encoding: str, trusted: list[Any]) -> Any:
+def read(source: Any, location: Any, encoding: str, trusted: list[Any], maps: bool) -> Any:
     """The object in the checkpoint at a path or in a seekable binary file."""
     is_path = isinstance(source, str | os.PathLike)
     if not is_path and not hasattr(source, "seek"):
         raise TypeError(f"load: expected a path or a binary file, got {type(source).__name__}")
+    if maps and not is_path:
+        raise ValueError(f"load: mmap=True needs a path, not a {type(source).__name__}")
     name = repr(os.fspath(source)) if is_path else "the file"
     with open(source, "rb") if is_path else contextlib.nullcontext(source) as file:
         try:
-            return _Unpickler(_Archive(file), location, encoding, trusted).load()
+            return _Unpickler(_Archive(file, maps), location, encoding, trusted).load()
         except (pickle.UnpicklingError, RuntimeError) as error:
             kind = RuntimeError if isinstance(error, RuntimeError) else pickle.UnpicklingError
             raise kind(f"load: cannot read {name}: {error}") from error
