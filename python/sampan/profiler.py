@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import json
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -14,7 +15,14 @@ from typing import Self
 
 from sampan import _C
 
-__all__ = ["ProfilerActivity", "profile", "record_function"]
+__all__ = [
+    "ProfilerAction",
+    "ProfilerActivity",
+    "profile",
+    "record_function",
+    "schedule",
+    "tensorboard_trace_handler",
+]
 
 
 class ProfilerActivity(enum.Enum):
@@ -22,6 +30,50 @@ class ProfilerActivity(enum.Enum):
 
     CPU = 0
     CUDA = 2
+
+
+class ProfilerAction(enum.Enum):
+    """What a profile does during one step."""
+
+    NONE = 0
+    WARMUP = 1
+    RECORD = 2
+    RECORD_AND_SAVE = 3
+
+
+def schedule(
+    *, wait: int, warmup: int, active: int, repeat: int = 0, skip_first: int = 0
+) -> Callable[[int], ProfilerAction]:
+    """After `skip_first` steps, cycles that record their last `active`. `repeat` 0 has no end."""
+    if min(wait, warmup, repeat, skip_first) < 0 or active < 1:
+        raise ValueError(
+            f"schedule: active must be positive and the others not negative, but {wait=}, "
+            f"{warmup=}, {active=}, {repeat=}, {skip_first=}"
+        )
+
+    def action(step: int) -> ProfilerAction:
+        cycle, place = divmod(step - skip_first, wait + warmup + active)
+        if cycle < 0 or 0 < repeat <= cycle or place < wait:
+            return ProfilerAction.NONE
+        if place < wait + warmup:
+            return ProfilerAction.WARMUP
+        is_last = place == wait + warmup + active - 1
+        return ProfilerAction.RECORD_AND_SAVE if is_last else ProfilerAction.RECORD
+
+    return action
+
+
+def tensorboard_trace_handler(
+    dir_name: str | os.PathLike[str], worker_name: str | None = None
+) -> Callable[[profile], None]:
+    """An `on_trace_ready` that writes each trace to a new file in a folder."""
+
+    def write(run: profile) -> None:
+        Path(dir_name).mkdir(parents=True, exist_ok=True)
+        name = f"{worker_name or os.getpid()}.{time.time_ns()}.pt.trace.json"
+        run.export_chrome_trace(Path(dir_name, name))
+
+    return write
 
 
 @dataclasses.dataclass
@@ -90,21 +142,33 @@ def record_function(name: str) -> Iterator[None]:
 class profile:
     """Times every operation, on every thread, while it is entered.
 
-    `on_trace_ready` is called with the profile when that stops.
+    With a `schedule`, only in the steps that it picks; call `step()` after each. `on_trace_ready`
+    is called with the profile whenever a recording ends.
     """
 
     def __init__(
         self,
         *,
         activities: Iterable[ProfilerActivity] | None = None,
+        schedule: Callable[[int], ProfilerAction] | None = None,
         on_trace_ready: Callable[[profile], object] | None = None,
         record_shapes: bool = False,
+        profile_memory: bool = False,
+        with_stack: bool = False,
+        with_flops: bool = False,
     ) -> None:
-        if ProfilerActivity.CUDA in (activities or ()):
+        if (
+            ProfilerActivity.CUDA in (activities or ())
+            or profile_memory
+            or with_stack
+            or with_flops
+        ):
             warnings.warn("profile: only the CPU's time is measured", stacklevel=2)
+        self._schedule = schedule or (lambda step: ProfilerAction.RECORD)
         self._on_trace_ready, self._record_shapes = on_trace_ready, record_shapes
-        self._running = False
+        self._running = self._recording = False
         self._events = EventList()
+        self.step_num = 0
 
     def __enter__(self) -> Self:
         self.start()
@@ -114,26 +178,51 @@ class profile:
         self.stop()
 
     def start(self) -> None:
-        """Start afresh. Only one profile can run at a time."""
-        _C._start_profile(self._record_shapes)
+        """Start afresh. Only one profile can record at a time."""
+        if self._running:
+            raise RuntimeError("profile: it is already running")
+        self._begin_step()
         self._running = True
 
+    def step(self) -> None:
+        """Go on to the schedule's next step."""
+        if not self._running:
+            raise RuntimeError("profile: it is not running")
+        self.step_num += 1
+        if self.current_action is ProfilerAction.RECORD_AND_SAVE:
+            self._finish()
+        self._begin_step()
+
     def stop(self) -> None:
-        """Stop, and keep the events."""
+        """Stop, and keep the events of the last recording."""
         if not self._running:
             raise RuntimeError("profile: it is not running")
         self._running = False
+        self._finish()
+
+    def _begin_step(self) -> None:
+        self.current_action = self._schedule(self.step_num)
+        if self.current_action in (ProfilerAction.NONE, ProfilerAction.WARMUP):
+            self._finish()
+        elif not self._recording:
+            _C._start_profile(self._record_shapes)
+            self._recording = True
+
+    def _finish(self) -> None:
+        if not self._recording:
+            return
+        self._recording = False
         records = sorted(_C._stop_profile(), key=lambda r: (r[2], -r[3]))
         self._events = EventList()
         stacks: dict[int, list[tuple[int, Event]]] = {}
         for name, thread, start, end, shapes in records:
-            time = (end - start) / 1e3
-            event = Event(name, shapes, 1, time, time, (start - records[0][2]) / 1e3, thread)
+            span = (end - start) / 1e3
+            event = Event(name, shapes, 1, span, span, (start - records[0][2]) / 1e3, thread)
             enclosing = stacks.setdefault(thread, [])
             while enclosing and enclosing[-1][0] < end:
                 enclosing.pop()
             if enclosing:
-                enclosing[-1][1].self_cpu_time_total -= time
+                enclosing[-1][1].self_cpu_time_total -= span
             enclosing.append((end, event))
             self._events.append(event)
         if self._on_trace_ready is not None:
@@ -141,7 +230,7 @@ class profile:
 
     def events(self) -> EventList:
         """Every call, in the order of their starts."""
-        if self._running:
+        if self._recording:
             raise RuntimeError("profile: it is still running")
         return self._events
 

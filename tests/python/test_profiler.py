@@ -55,3 +55,18 @@ def test_an_error_ends_the_profile_and_two_cannot_overlap():
     with profile() as run:
         pass
     assert "total: 0.000us" in run.key_averages().table()
+
+
+def test_a_schedule_records_some_steps(tmp_path):
+    steps = torch.profiler.schedule(skip_first=1, wait=1, warmup=1, active=2, repeat=2)
+    handler = torch.profiler.tensorboard_trace_handler(tmp_path / "log")
+    with profile(schedule=steps, on_trace_ready=handler) as run:
+        for step in range(14):
+            with record_function(str(step)):
+                pass
+            run.step()
+    traces = [json.loads(path.read_text()) for path in sorted((tmp_path / "log").iterdir())]
+    names = [[each["name"] for each in trace["traceEvents"]] for trace in traces]
+    assert names == [["3", "4"], ["7", "8"]] and len(run.events()) == 2
+    with pytest.raises(ValueError, match="active=0"):
+        torch.profiler.schedule(wait=1, warmup=1, active=0)
