@@ -7,9 +7,14 @@ from typing import Any
 
 from sampan._types import Size
 
+# Libraries' own containers: what gives one's children and context, and what makes one from those.
+CONTAINERS: dict[type, tuple[Callable[..., Any], Callable[..., Any]]] = {}
+
 
 def _children(tree: object) -> list[Any] | None:
     """None for a leaf."""
+    if type(tree) in CONTAINERS:
+        return list(CONTAINERS[type(tree)][0](tree)[0])
     if isinstance(tree, dict):
         return list(tree.values())
     return list(tree) if isinstance(tree, tuple | list) and not isinstance(tree, Size) else None
@@ -26,6 +31,9 @@ def _refill(tree: Any, values: Iterator[Any]) -> Any:
     if children is None:
         return next(values)
     filled = [_refill(child, values) for child in children]
+    if type(tree) in CONTAINERS:
+        flatten, unflatten = CONTAINERS[type(tree)]
+        return unflatten(filled, flatten(tree)[1])
     if isinstance(tree, dict):
         copy = tree.copy()
         copy.update(zip(tree, filled, strict=True))

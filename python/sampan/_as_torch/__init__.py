@@ -11,13 +11,14 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-import sampan
-from sampan._as_torch import _safetensors
+from sampan._as_torch import _placeholders, _safetensors
+from sampan._as_torch._placeholders import lacks
 from sampan._as_torch._version import VERSIONS, Version
 
 # The first prefix that fits an alias gives the module that it stands for.
 _TARGETS = {
     "torch._dynamo": "sampan.compiler",
+    "torch.utils._pytree": "sampan._as_torch._pytree",
     "torch.version": "sampan._as_torch._version",
     "torch": "sampan",
     "torchvision": "sampan.vision",
@@ -32,15 +33,26 @@ def _target(alias: str) -> str | None:
     return next(filter(None, (_renamed(alias, *pair) for pair in _TARGETS.items())), None)
 
 
-def _lacks(name: str) -> str:
-    return f"{name} is not in Sampan {sampan.__version__}, which stands in for PyTorch here"
+def _exists(real: str) -> bool:
+    try:
+        return real in sys.modules or find_spec(real) is not None
+    except ModuleNotFoundError:  # a package above it is missing
+        return False
+
+
+def _stand_in(alias: str, name: str) -> Any:
+    """An attribute that Sampan's own module does not have."""
+    if (placeholder := _placeholders.find(alias, name)) is not None:
+        return placeholder
+    if f"{alias}.{name}" in _TARGETS or _placeholders.has_module(f"{alias}.{name}"):
+        return importlib.import_module(f"{alias}.{name}")
+    raise AttributeError(lacks(f"{alias}.{name}"))
 
 
 def _explain_missing(module: ModuleType, alias: str) -> None:
-    def missing(name: str) -> Any:
-        raise AttributeError(_lacks(f"{alias}.{name}"))
-
-    vars(module).setdefault("__getattr__", missing)
+    vars(module).setdefault("__getattr__", lambda name: _stand_in(alias, name))
+    if _placeholders.has_module(alias):
+        vars(module).setdefault("__path__", [])
 
 
 def _register_loaded() -> None:
@@ -58,12 +70,7 @@ def _fill_package(package: ModuleType, real: ModuleType) -> None:
     alias = package.__name__
 
     def forward(name: str) -> Any:
-        if f"{alias}.{name}" in _TARGETS:
-            return importlib.import_module(f"{alias}.{name}")
-        try:
-            return getattr(real, name)
-        except AttributeError:
-            raise AttributeError(_lacks(f"{alias}.{name}")) from None
+        return getattr(real, name) if hasattr(real, name) else _stand_in(alias, name)
 
     vars(package).update(vars(real) | vars(package))
     vars(package).update(__getattr__=forward, __version__=Version(VERSIONS[alias]))
@@ -77,22 +84,25 @@ class _Finder:
     ) -> ModuleSpec | None:
         if (real := _target(name)) is None:
             return None
-        if real in sys.modules or find_spec(real) is not None:
+        if _placeholders.has_module(name) or _exists(real):
             return ModuleSpec(name, self, is_package=name in VERSIONS)  # type: ignore[arg-type]
         # A library that only asks, through importlib.util.find_spec, expects None.
         if sys._getframe(2).f_globals["__name__"] == "importlib.util":
             return None
-        raise ModuleNotFoundError(_lacks(name), name=name)
+        raise ModuleNotFoundError(lacks(name), name=name)
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        real = importlib.import_module(str(_target(module.__name__)))
-        if module.__name__ in VERSIONS:
+        alias = module.__name__
+        target = str(_target(alias))
+        real = importlib.import_module(target) if _exists(target) else module
+        if alias in VERSIONS:
             _fill_package(module, real)
         else:
-            sys.modules[module.__name__] = real
+            sys.modules[alias] = real
+            _explain_missing(real, alias)
         _register_loaded()
 
     def find_distributions(self, context: Any) -> Iterator[Any]:
