@@ -23,7 +23,7 @@ def pytest_addoption(parser):
     parser.addoption("--primitives-only", action="store_true", help="use no fused kernel")
     parser.addoption("--device", default="cpu", help="where the operation table runs")
     parser.addoption("--sample", action="store_true", help="try only float32, int64 and bool")
-    parser.addoption("--all", action="store_true", help="also run the slow checks of devices")
+    parser.addoption("--all", action="store_true", help="also run the slow checks and downloads")
 
 
 def pytest_configure(config):

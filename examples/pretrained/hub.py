@@ -1,0 +1,47 @@
+"""A published model's files, from the Hugging Face hub or from a folder."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from huggingface_hub import hf_hub_download
+from tokenizers import CompiledTokenizer, Tokenizer
+
+import sampan as torch
+from sampan import Tensor, nn
+from sampan.safetensors import load_file
+
+M = TypeVar("M", bound=nn.Module)
+
+
+def fetch(model: str, name: str) -> Path:
+    """One file of a folder, or of the hub's model of that name. It is downloaded only once."""
+    return Path(model, name) if Path(model).is_dir() else Path(hf_hub_download(model, name))
+
+
+def read_config(model: str, name: str = "config.json") -> dict[str, Any]:
+    return json.loads(fetch(model, name).read_text())
+
+
+def read_tokenizer(model: str) -> CompiledTokenizer:
+    return Tokenizer.from_file(str(fetch(model, "tokenizer.json"))).compile()
+
+
+def read_weights(model: str, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
+    """Weights that are stored as `dtype` stay in the file, which is mapped into memory."""
+    weights = load_file(fetch(model, "model.safetensors"), mmap=True)
+    return {name: w.to(dtype) if w.is_floating_point() else w for name, w in weights.items()}
+
+
+def require(config: Mapping[str, Any], **settings: Any) -> None:
+    """Refuse a configuration that asks for a variant which these examples do not compute."""
+    for name, value in settings.items():
+        if config.get(name, value) != value:
+            raise ValueError(f"the model has {name}={config[name]!r}; only {value!r} is supported")
+
+
+def adopt(model: M, weights: Mapping[str, Tensor]) -> M:
+    """Give a model that was built on the meta device these very tensors, without a copy."""
+    model.load_state_dict(weights, assign=True)
+    return model.eval()
