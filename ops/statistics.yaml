@@ -13,6 +13,7 @@
 
 - op: logcumsumexp(Tensor input, int dim) -> Tensor
   doc: log(cumsum(exp(input))), without overflow.
+  complex: explicit
 
 - op: cumsum_(Tensor input, int dim, *, DType? dtype=None) -> Tensor
   doc: Replaces the elements with their running sums.

@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "core/registry.h"
+#include "default_device.h"
 #include "operations.h"
 #include "python.h"
 #include "sampan/autograd.h"
@@ -67,6 +68,12 @@ class Parser {
       if (param.type == Type::DType && param.optional &&
           (values[i] == nullptr || values[i] == Py_None) && computes_in_dtype_of_out()) {
         parsed_.attrs.push_back(unwrap(parsed_.out).dtype());
+        continue;
+      }
+      if (param.type == Type::Device && entry_.is_factory && parsed_.inputs.empty() &&
+          (values[i] == nullptr || values[i] == Py_None)) {
+        const bool follows_out = parsed_.out != nullptr && is_tensor(parsed_.out);
+        parsed_.attrs.emplace_back(follows_out ? unwrap(parsed_.out).device() : default_device());
         continue;
       }
       if (values[i] == nullptr && param.default_value == nullptr) {

@@ -85,6 +85,15 @@ void bind_attributes() {
                  return node_or_none(is_leaf(t) ? Ref<Node>() : autograd::edge_of(t).node);
                });
   def_property("is_leaf", "Whether this is not the result of a recorded operation.", is_leaf);
+  def_property("retains_grad", "Whether retain_grad() has been called on this result.",
+               [](const Tensor& t) {
+                 if (is_leaf(t) || !t.impl().accumulator) return false;
+                 const autograd::Edge edge = autograd::edge_of(t);
+                 for (const auto& hook : edge.node->hooks()) {
+                   if (hook->retainer == t.impl().accumulator) return true;
+                 }
+                 return false;
+               });
   def_property("_version", "", [](const Tensor& t) { return t.version().get(); });
   def_method("requires_grad_", set_requires_grad, nb::arg("requires_grad") = true,
              "Starts or stops collecting a gradient for this leaf. Returns it.");

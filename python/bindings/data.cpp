@@ -8,8 +8,10 @@
 #include "core/backend.h"
 #include "core/check.h"
 #include "core/geometry.h"
+#include "core/shared_storage.h"
 #include "core/transform.h"
 #include "dlpack.h"
+#include "ops/unsigned.h"
 #include "python.h"
 #include "sampan/autograd.h"
 #include "sampan/ops/copy.h"
@@ -27,8 +29,9 @@ std::optional<DType> dtype_of(const Py_buffer& buffer) {
   if (format == "Zf" || format == "Zd")
     return format == "Zf" ? DType::Complex64 : DType::Complex128;
   if (format == "l") format = buffer.itemsize == 8 ? "q" : "i";
-  // Python's struct codes in the order of DType; bfloat16 has none.
-  const size_t code = std::string_view("?Bbhiqe fd").find(format);
+  if (format == "L") format = buffer.itemsize == 8 ? "Q" : "I";
+  // Python's struct codes in the order of DType, with a space where there is none.
+  const size_t code = std::string_view("?Bbhiqe fd       HIQ").find(format);
   if (format.size() != 1 || code == std::string_view::npos) return std::nullopt;
   return static_cast<DType>(code);
 }
@@ -47,8 +50,8 @@ Tensor from_buffer(nb::handle array, bool may_copy) {
   const std::optional<DType> dtype = dtype_of(*buffer);
   SAMPAN_CHECK(dtype, TypeError,
                "cannot convert an array of {}; the supported types are complex128, complex64, "
-               "float64, float32, float16, "
-               "int64, int32, int16, int8, uint8 and bool, in the machine's byte order",
+               "float64, float32, float16, int8 to int64, uint8 to uint64 and bool, in the "
+               "machine's byte order",
                std::string(nb::str(nb::getattr(array, "dtype", nb::str(buffer->format))).c_str()));
 
   Layout layout({}, *dtype);
@@ -95,7 +98,7 @@ auto compute_on(Device device, F f) {
   return is_accelerator(device) ? without_gil(f) : f();
 }
 
-/// Calls `f(Scalar)` on each element, in row-major order.
+/// Calls `f(Scalar)` on each element, in row-major order. The upper half of uint64 is negative.
 template <class F>
 void for_each_value(const Tensor& tensor, F f) {
   DType kind = is_floating(tensor.dtype()) ? DType::Float64 : DType::Int64;
@@ -115,11 +118,22 @@ void for_each_value(const Tensor& tensor, F f) {
   }
 }
 
+nb::object element_to_python(Scalar value, DType dtype) {
+  return dtype == DType::UInt64 ? nb::int_(value.to<uint64_t>()) : to_python(value);
+}
+
 /// Flattens nested sequences, checking that they are rectangular.
 class Collector {
  public:
+  explicit Collector(std::optional<DType> wanted) : wanted_(wanted) {}
+
   void add(PyObject* object, size_t depth) {
-    if (PyFloat_CheckExact(object) || PyLong_Check(object) || PyComplex_CheckExact(object)) {
+    if (wanted_ == DType::UInt64 && PyLong_Check(object)) {
+      const uint64_t value = PyLong_AsUnsignedLongLong(object);
+      if (PyErr_Occurred() != nullptr) throw nb::python_error();
+      end_at(depth, std::nullopt);
+      values_.emplace_back(value);
+    } else if (PyFloat_CheckExact(object) || PyLong_Check(object) || PyComplex_CheckExact(object)) {
       const Scalar value = as_number(object).value_or(0);
       const DType real = is_inexact(value.dtype()) ? get_default_dtype() : value.dtype();
       end_at(depth, value.is_complex() ? complex_dtype(real) : real);
@@ -142,10 +156,11 @@ class Collector {
     }
   }
 
-  Tensor finish(std::optional<DType> wanted) const {
-    const DType dtype = wanted.value_or(dtype_.value_or(get_default_dtype()));
-    Tensor tensor = Tensor::allocate({to_shape(shape_), dtype});
-    visit_dtype(real_dtype(dtype), [&]<class T>(std::type_identity<T>) {
+  Tensor finish() const {
+    const DType dtype = wanted_.value_or(dtype_.value_or(get_default_dtype()));
+    const DType held = is_wide_unsigned(dtype) ? DType::Int64 : dtype;
+    const Tensor tensor = Tensor::allocate({to_shape(shape_), held});
+    visit_dtype(real_dtype(held), [&]<class T>(std::type_identity<T>) {
       T* out = static_cast<T*>(tensor.mutable_data());
       for (const Scalar value : values_) {
         if (is_complex(dtype)) {
@@ -157,7 +172,7 @@ class Collector {
         *out++ = value.to<T>();
       }
     });
-    return tensor;
+    return held == dtype ? tensor : to(tensor, dtype);
   }
 
  private:
@@ -165,7 +180,11 @@ class Collector {
     require_values(tensor, "tensor");
     for (const int64_t size : tensor.extents()) note_size(depth++, size);
     end_at(depth, tensor.dtype());
-    for_each_value(tensor, [&](Scalar value) { values_.push_back(value); });
+    for_each_value(tensor, [&](Scalar value) {
+      const bool wrapped = tensor.dtype() == DType::UInt64 && value.to<int64_t>() < 0 &&
+                           wanted_.value_or(DType::UInt64) != DType::UInt64;
+      values_.push_back(wrapped ? Scalar(static_cast<double>(value.to<uint64_t>())) : value);
+    });
   }
 
   void note_size(size_t depth, int64_t size) {
@@ -183,9 +202,11 @@ class Collector {
                  "expected a sequence of length {} at dimension {}, but got a number",
                  shape_[depth], depth);
     complete_ = true;
-    if (dtype && dtype != dtype_) dtype_ = promote_types(dtype_.value_or(DType::Bool), *dtype);
+    if (wanted_ || !dtype || dtype == dtype_) return;
+    dtype_ = promote_types(dtype_.value_or(DType::Bool), *dtype);
   }
 
+  std::optional<DType> wanted_;
   Ints shape_;
   /// Whether the first path down has ended, and so has fixed the shape.
   bool complete_ = false;
@@ -196,7 +217,8 @@ class Collector {
 nb::object to_list(const Tensor& tensor) {
   require_values(tensor, "tolist");
   nb::list level;
-  for_each_value(tensor, [&](Scalar value) { level.append(to_python(value)); });
+  for_each_value(tensor,
+                 [&](Scalar value) { level.append(element_to_python(value, tensor.dtype())); });
   for (int64_t d = tensor.dim() - 1; d > 0; --d) {
     const int64_t width = tensor.extent(d);
     const int64_t groups = product(tensor.shape().first(d)).value();
@@ -211,7 +233,7 @@ nb::object to_list(const Tensor& tensor) {
 
 nb::ndarray<nb::numpy> to_numpy(const Tensor& given) {
   const Tensor tensor = plain_value(given);
-  SAMPAN_CHECK(!tensor.is_meta() && tensor.dtype() != DType::BFloat16 && !is_bits(tensor.dtype()),
+  SAMPAN_CHECK(!tensor.is_meta() && tensor.dtype() != DType::BFloat16 && !is_opaque(tensor.dtype()),
                TypeError, "numpy: NumPy cannot hold a {} tensor on {}", tensor.dtype(),
                tensor.device());
   require_plain(tensor, "numpy");
@@ -250,9 +272,9 @@ Tensor tensor_from_data(nb::handle data, std::optional<DType> dtype) {
       return to(array, dtype.value_or(array.dtype()), false, array.storage()->is_exposed());
     }
     if (const std::optional<SymInt> size = as_symbolic(data.ptr())) return full({}, *size, dtype);
-    Collector collector;
+    Collector collector(dtype);
     collector.add(data.ptr(), 0);
-    return collector.finish(dtype);
+    return collector.finish();
   } catch (Error& error) {
     error.blame("tensor");
     throw;
@@ -282,13 +304,20 @@ void bind_data(nb::module_& m) {
         const std::optional<DType> target = as_dtype(to.ptr());
         SAMPAN_CHECK(source && target, TypeError, "can_cast: expected dtypes, but got {} and {}",
                      type_name(from.ptr()), type_name(to.ptr()));
-        return source == target || (!is_bits(*target) && can_cast(*source, *target));
+        if (is_opaque(*source) || is_opaque(*target)) return source == target;
+        const auto kin = [](DType t) { return is_wide_unsigned(t) ? DType::Int64 : t; };
+        return can_cast(kin(*source), kin(*target));
       },
       nb::arg("from_"), nb::arg("to"),
       "Whether a result of one dtype may be stored in place in a tensor of another.");
   def_method(
       "item",
-      [](const Tensor& t) { return to_python(compute_on(t.device(), [&] { return t.item(); })); },
+      [](const Tensor& t) {
+        const auto read = [&] {
+          return t.dtype() == DType::UInt64 ? view(t, DType::Int64).item() : t.item();
+        };
+        return element_to_python(compute_on(t.device(), read), t.dtype());
+      },
       "The only element, as a Python number.");
   def_method("tolist", to_list, "The elements as nested lists of Python numbers.");
   def_method("_numpy", to_numpy);
@@ -302,6 +331,13 @@ void bind_data(nb::module_& m) {
       "The address of the first element.");
   def_method("_storage_id",
              [](const Tensor& t) { return reinterpret_cast<uintptr_t>(t.storage().get()); });
+  def_method("_share_storage", [](const Tensor& t) {
+    return t.device() == kCpu && move_to_shared_memory(*plain_value(t).storage());
+  });
+  def_method("_shared_descriptor", [](const Tensor& t) { return shared_descriptor(*t.storage()); });
+  m.def("_map_shared", [](int descriptor, size_t bytes) {
+    return Tensor::over(map_shared_memory(descriptor, bytes), {SymInt(bytes), DType::UInt8});
+  });
   def_method("_storage_bytes", [](const Tensor& t) {
     Tensor bytes = plain_value(t).alias({SymInt(t.storage()->nbytes()), DType::UInt8});
     bytes.impl().is_conj = bytes.impl().is_neg = false;

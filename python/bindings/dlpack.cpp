@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "core/geometry.h"
 #include "core/transform.h"
+#include "ops/unsigned.h"
 #include "python.h"
 #include "sampan/ops/copy.h"
 #include "sampan/ops/index.h"
@@ -77,8 +78,9 @@ nb::object to_capsule(const Tensor& tensor, bool copied) {
 }
 
 DType dtype_of(dl::dtype given) {
-  for (auto i = static_cast<uint8_t>(DType::Complex128) + 1; i-- > 0;) {
-    if (dlpack_dtype(static_cast<DType>(i)) == given) return static_cast<DType>(i);
+  for (size_t i = 0; i < kDTypeCount; ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (!is_opaque(dtype) && dlpack_dtype(dtype) == given) return dtype;
   }
   SAMPAN_FAIL(TypeError,
               "from_dlpack: there is no dtype for DLPack's code {} with {} bits and {} lanes",
@@ -137,7 +139,7 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
 void bind_dlpack(nb::module_& m) {
   m.def("_to_dlpack", [](const Tensor& given, bool versioned, bool copied) {
     const Tensor tensor = plain_value(given);
-    if (tensor.device() != kCpu || is_bits(tensor.dtype())) {
+    if (tensor.device() != kCpu || is_opaque(tensor.dtype())) {
       throw nb::buffer_error(
           text("cannot export a {} tensor on {} through DLPack", tensor.dtype(), tensor.device())
               .c_str());

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "autograd/dual_level.h"
 #include "core/transform.h"
 #include "python.h"
 
@@ -40,6 +41,13 @@ void bind_transforms(nb::module_& m) {
     return nb::make_tuple(wrap_all(result.outputs), wrap_all(result.tangents));
   });
   m.def("_vjp", run_vjp);
+  using autograd::DualLevel;
+  nb::class_<DualLevel>(m, "_DualLevel")
+      .def(nb::init<>())
+      .def("enter", &DualLevel::enter)
+      .def("leave", &DualLevel::leave)
+      .def("make_dual", &DualLevel::make_dual)
+      .def("unpack", [](DualLevel& level, const Tensor& t) { return wrap_all(level.unpack(t)); });
   m.def("_is_batched", [](const Tensor& t) {
     return spine_state().transform != nullptr && spine_state().transform->owns(t);
   });

@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "core/check.h"
+#include "default_device.h"
 #include "python.h"
 #include "runtime/device/generator.h"
 #include "sampan/autocast.h"
@@ -20,6 +22,10 @@ std::array<PyObject*, kDTypeCount> dtypes;
 std::array<PyObject*, 4> memory_formats;
 PyObject* strided;
 PyObject* size_class;
+
+thread_local std::optional<Device> chosen_device;
+/// Those of the `with` blocks that are running, which take precedence.
+thread_local std::vector<Device> entered_devices;
 
 template <class Enum, size_t N>
 std::optional<Enum> find(const std::array<PyObject*, N>& objects, PyObject* object) {
@@ -73,7 +79,15 @@ void bind_device(nb::module_& m) {
           "__eq__", [](Device a, Device b) { return a == b; }, nb::is_operator())
       .def("__hash__", [](Device d) { return static_cast<int>(d.type) * 256 + d.index + 1; })
       .def("__reduce__",
-           [](Device d) { return nb::make_tuple(nb::type<Device>(), nb::make_tuple(d.str())); });
+           [](Device d) { return nb::make_tuple(nb::type<Device>(), nb::make_tuple(d.str())); })
+      .def("__enter__", [](Device d) { return entered_devices.emplace_back(d); })
+      .def("__exit__", [](Device /*self*/, const nb::args& /*exception*/) {
+        SAMPAN_CHECK(!entered_devices.empty(), RuntimeError, "no device has been entered");
+        entered_devices.pop_back();
+      });
+  m.def("_default_device", default_device);
+  m.def(
+      "_set_default_device", [](std::optional<Device> d) { chosen_device = d; }, nb::arg().none());
 }
 
 void bind_generator(nb::module_& m) {
@@ -93,6 +107,10 @@ void bind_generator(nb::module_& m) {
 }
 
 }  // namespace
+
+std::optional<Device> default_device() {
+  return entered_devices.empty() ? chosen_device : entered_devices.back();
+}
 
 nb::object to_python(DType dtype) { return nb::borrow(dtypes[static_cast<size_t>(dtype)]); }
 

@@ -36,6 +36,7 @@ from sampan._wrappers import (
     unique_consecutive as unique_consecutive,
 )
 from sampan._interop import *  # noqa: F403
+from sampan.storage import *  # noqa: F403
 from sampan._legacy import *  # noqa: F403
 from sampan._settings import *  # noqa: F403
 from sampan.sparse import sparse_coo_tensor as sparse_coo_tensor, spmm as spmm

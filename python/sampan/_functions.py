@@ -25,10 +25,12 @@ __all__ = [
     "is_floating_point",
     "is_neg",
     "is_nonzero",
+    "is_signed",
     "is_tensor",
     "nonzero",
     "numel",
     "tensor",
+    "typename",
     "where",
 ]
 
@@ -36,15 +38,6 @@ __all__ = [
 def _is_array(value: object) -> bool:
     numpy = sys.modules.get("numpy")  # if it has not been imported, nothing is one of its arrays
     return numpy is not None and isinstance(value, numpy.ndarray)
-
-
-def _signed(data: Any, dtype: _types.dtype | None) -> Any:
-    """An array of an unsigned type that tensors lack, in one that can go on to `dtype`."""
-    if not (isinstance(dtype, _types.dtype) and _is_array(data)):
-        return data
-    if data.dtype.kind != "u" or data.itemsize == 1:
-        return data
-    return data.astype("float64" if dtype.is_floating_point or dtype.is_complex else "int64")
 
 
 def tensor(
@@ -56,10 +49,12 @@ def tensor(
     pin_memory: bool = False,
 ) -> Tensor:
     """A copy of a number, an array, a tensor, or nested sequences of them, with no history."""
+    if device is None:
+        device = _C._default_device()
     if isinstance(data, Tensor):
         result = data.detach().to(device, dtype, copy=True)
     else:
-        result = _C._tensor_from_data(_signed(data, dtype), dtype)
+        result = _C._tensor_from_data(data, dtype)
         if device is not None:
             result = result.to(device)
     if pin_memory:
@@ -71,8 +66,10 @@ def as_tensor(
     data: Any, dtype: _types.dtype | None = None, device: _C.device | str | None = None
 ) -> Tensor:
     """`data` as a tensor, sharing its memory and keeping its history where that is possible."""
+    if device is None:
+        device = _C._default_device()
     if _is_array(data):
-        data = _C._from_buffer(_signed(data, dtype), True)
+        data = _C._from_buffer(data, True)
     if isinstance(data, Tensor):
         return data.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
@@ -108,6 +105,20 @@ def is_conj(input: Tensor) -> bool:
 def is_neg(input: Tensor) -> bool:
     """Whether the tensor's values are the negatives of those stored."""
     return input.is_neg()
+
+
+def is_signed(input: Tensor) -> bool:
+    """Whether the tensor's dtype has negative numbers."""
+    return input.is_signed()
+
+
+def typename(obj: object) -> str:
+    """A tensor's `type()`, or the qualified name of a class, a function or an object's class."""
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    named: Any = obj if hasattr(obj, "__qualname__") else type(obj)
+    module = getattr(named, "__module__", None)
+    return f"{'' if module in (None, 'builtins') else f'{module}.'}{named.__qualname__}"
 
 
 def is_nonzero(input: Tensor) -> bool:

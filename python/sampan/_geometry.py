@@ -67,7 +67,7 @@ def resize_as_(
 
 def set_(
     self: Tensor,
-    source: Tensor | None = None,
+    source: Tensor | sampan.UntypedStorage | sampan.TypedStorage | None = None,
     storage_offset: int = 0,
     size: Sequence[int] | None = None,
     stride: Sequence[int] | None = None,
@@ -75,6 +75,9 @@ def set_(
     """Share the memory of `source`, as it lies or as described; with none, become empty."""
     _refuse_history("set_", self)
     source = self.new_empty(0) if source is None else source
+    if sampan.is_storage(source):
+        dtype = getattr(source, "dtype", self.dtype)
+        source = sampan.TypedStorage._over(source._elements, dtype)._elements
     if not sampan.is_tensor(source) or (source.dtype, source.device) != (self.dtype, self.device):
         raise RuntimeError(f"set_: source must be a {self.dtype} tensor on {self.device}")
     if size is None and (storage_offset or stride is not None):

@@ -74,7 +74,7 @@ def _source(obj: Any, dtype: _types.dtype | None) -> tuple[Tensor, bool]:
         return _import(obj)
     if isinstance(obj, bytes | bytearray | memoryview):
         return frombuffer(obj, dtype=dtype or _C.get_default_dtype()), memoryview(obj).readonly
-    return tensor(obj, dtype=dtype), True
+    return tensor(obj, dtype=dtype, device="cpu"), True
 
 
 def asarray(
@@ -86,6 +86,7 @@ def asarray(
     requires_grad: bool | None = None,
 ) -> Tensor:
     """A tensor, array, capsule, buffer or sequence as a tensor, sharing memory where it can."""
+    device = _C._default_device() if device is None else device
     result = _converted("asarray", *_source(obj, dtype), copy, device, dtype)
     if requires_grad in (None, result.requires_grad):
         return result

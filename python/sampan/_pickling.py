@@ -27,7 +27,8 @@ def with_bits(stored: Tensor, conj: bool, neg: bool) -> Tensor:
     return (sampan._C._private._negated(view) if neg else view).detach()
 
 
-def _as_class(kind: type[Tensor], plain: Tensor, requires_grad: bool) -> Tensor:
+def as_class(kind: type[Tensor], plain: Tensor, requires_grad: bool) -> Tensor:
+    """A leaf as an instance of `kind`."""
     if kind is Tensor:
         return plain.requires_grad_(requires_grad)
     return Tensor._make_subclass(kind, plain, requires_grad)
@@ -50,7 +51,7 @@ def _rebuild_tensor(
         with tensor._buffer() as view:
             view[:] = data
     tensor = tensor.to(device).permute([order.index(dim) for dim in range(len(order))])
-    return _as_class(kind, tensor.detach(), requires_grad)
+    return as_class(kind, tensor.detach(), requires_grad)
 
 
 def reduce_tensor(tensor: Tensor, protocol: int) -> tuple[Any, ...]:
@@ -87,7 +88,7 @@ def deepcopy_tensor(tensor: Tensor, memo: dict[Any, Any]) -> Tensor:
         layout = (tensor.shape, tensor.stride(), tensor.storage_offset())
         stored = view_of_bytes(memo[key][0], tensor.dtype, *layout)
         plain = with_bits(stored, tensor.is_conj(), tensor.is_neg())
-    result = memo[id(tensor)] = _as_class(type(tensor), plain, tensor.requires_grad)
+    result = memo[id(tensor)] = as_class(type(tensor), plain, tensor.requires_grad)
     if tensor.grad is not None and not isinstance(tensor, sampan.nn.Parameter):
         result.grad = copy.deepcopy(tensor.grad, memo)
     if attributes := getattr(tensor, "__dict__", None):

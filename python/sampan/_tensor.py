@@ -56,7 +56,7 @@ def _construct(args: tuple[Any, ...], dtype: _types.dtype) -> Tensor:
         return args[0].view_as(args[0])
     if len(args) == 1 and not isinstance(args[0], numbers.Integral | _types.Size):
         return _C._tensor_from_data(args[0], dtype)
-    return _ops.empty(*args or (0,), dtype=dtype)
+    return _ops.empty(*args or (0,), dtype=dtype, device="cpu")
 
 
 class Tensor(_C.TensorBase):
@@ -69,7 +69,8 @@ class Tensor(_C.TensorBase):
     __module__ = "sampan"
     __array_priority__ = 1000  # so that NumPy leaves `array * tensor` to the tensor
     layout = _types.strided
-    is_mps = is_xpu = is_sparse = False
+    is_ipu = is_mps = is_xla = is_xpu = False
+    is_mkldnn = is_nested = is_quantized = is_sparse = is_sparse_csr = False
 
     def __new__(cls, *args: Any, device: _C.device | str | None = None) -> Self:
         if len(args) == 1 and isinstance(args[0], Tensor):
@@ -198,6 +199,53 @@ class Tensor(_C.TensorBase):
             return self
         return _devices.runtime_of(None).empty_pinned(self).copy_(self)
 
+    def share_memory_(self) -> Self:
+        """Move a CPU tensor to memory that other processes share, if they are forked or sent it."""
+        if self.is_cpu:
+            from sampan._sharing import share
+
+            share(self)
+        return self
+
+    def is_shared(self) -> builtins.bool:
+        """Whether the memory is shared among processes."""
+        return self._shared_descriptor() >= 0
+
+    def untyped_storage(self) -> sampan.UntypedStorage:
+        """All of the memory that this tensor is a view of, as bytes."""
+        return sampan.UntypedStorage._over(self, _types.uint8)
+
+    def storage(self) -> sampan.TypedStorage:
+        """All of the memory that this tensor is a view of, as elements of its dtype."""
+        return sampan.TypedStorage._over(self, self.dtype)
+
+    const_data_ptr = _C.TensorBase.data_ptr
+
+    def dim_order(self) -> tuple[builtins.int, ...]:
+        """The dimensions from the outermost in memory to the innermost."""
+        order, strides = range(self.ndim), self.stride()
+        return tuple(order if self.is_contiguous() else sorted(order, key=lambda d: -strides[d]))
+
+    def dense_dim(self) -> builtins.int:
+        """The number of dimensions that are not sparse: all."""
+        return self.ndim
+
+    def sparse_dim(self) -> builtins.int:
+        """The number of sparse dimensions: none."""
+        return 0
+
+    def apply_(self, callable: Callable[[Any], Any]) -> Self:
+        """Replace each element by `callable(element)`, at Python's pace."""
+        return self.map_(self, lambda element, _: callable(element))
+
+    def map_(self, tensor: Tensor, callable: Callable[[Any, Any], Any]) -> Self:
+        """Replace each element by `callable` of it and its counterpart in `tensor`."""
+        if self.requires_grad or tensor.requires_grad:
+            raise RuntimeError("a Python function cannot be applied to tensors that require grad")
+        values = map(callable, self.flatten().tolist(), tensor.expand_as(self).flatten().tolist())
+        self.copy_(self.new_tensor(list(values)).view(self.shape))
+        return self
+
     def record_stream(self, stream: Stream) -> None:
         """Once this tensor is freed, keep its memory from reuse until `stream` has caught up."""
         stream._stream.record_use(self)
@@ -303,6 +351,10 @@ class Tensor(_C.TensorBase):
             raise RuntimeError(f"to_sparse: cannot make {leading} of {self.ndim} dimensions sparse")
         kept = self.ne(0).any(tuple(range(leading, self.ndim)))
         return sampan.sparse.SparseTensor(kept.nonzero().T, self[kept], self.shape, True)
+
+    def to_sparse_coo(self) -> sampan.sparse.SparseTensor:
+        """`to_sparse` of every dimension."""
+        return self.to_sparse()
 
     def to_dense(self) -> Tensor:
         """This tensor, which is dense already."""

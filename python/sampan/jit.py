@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Final, TypeVar
 
 from sampan.nn import Module as ScriptModule
@@ -17,6 +18,8 @@ __all__ = [
     "script",
     "script_if_tracing",
     "script_method",
+    "trace",
+    "trace_module",
     "unused",
 ]
 
@@ -26,6 +29,32 @@ _T = TypeVar("_T")
 def script(obj: _T, optimize: object = None, example_inputs: object = None) -> _T:
     """`obj` itself."""
     return obj
+
+
+def trace(
+    func: _T,
+    example_inputs: object = None,
+    optimize: object = None,
+    check_trace: bool = True,
+    check_inputs: object = None,
+    check_tolerance: float = 1e-5,
+    strict: bool = True,
+    example_kwarg_inputs: Mapping[str, Any] | None = None,
+) -> _T:
+    """`func` itself, after one call on the examples. Its Python still runs at every call."""
+    function: Any = func
+    if example_kwarg_inputs is not None:
+        function(**example_kwarg_inputs)
+    elif example_inputs is not None:
+        function(*example_inputs if isinstance(example_inputs, tuple | list) else [example_inputs])
+    return func
+
+
+def trace_module(mod: _T, inputs: Mapping[str, object], *args: Any, **kwargs: Any) -> _T:
+    """`mod` itself, after `trace` of each named method."""
+    for name, examples in inputs.items():
+        trace(getattr(mod, name), examples, *args, **kwargs)
+    return mod
 
 
 def unused(fn: _T) -> _T:

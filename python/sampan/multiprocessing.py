@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import multiprocessing
 import multiprocessing.spawn
 import os
@@ -15,6 +16,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from sampan._sharing import SharingPickler
 from sampan.distributed._launch import launch_command
 
 __all__ = ["ProcessContext", "ProcessExitedException", "ProcessRaisedException", "spawn"]
@@ -45,9 +47,12 @@ class ProcessExitedException(Exception):
 class ProcessContext:
     """A job that `spawn` has started."""
 
-    def __init__(self, count: int, task: bytes) -> None:
+    def __init__(self, count: int, preparation: object, call: object) -> None:
+        self._pickler = SharingPickler(task := io.BytesIO())
+        pickle.dump(preparation, task)
+        self._pickler.dump(call)
         self._folder = tempfile.TemporaryDirectory(prefix="sampan-spawn-")
-        Path(self._folder.name, "task").write_bytes(task)
+        Path(self._folder.name, "task").write_bytes(task.getvalue())
         code = "import sys, sampan.multiprocessing as m; m._serve(sys.argv[1])"
         command, environment = launch_command(
             count, [sys.executable, "-c", code, self._folder.name]
@@ -104,7 +109,8 @@ def spawn(
 ) -> ProcessContext | None:
     """Call `fn(rank, *args)` in each of `nprocs` new processes, which mpiexec starts.
 
-    `fn` and `args` are pickled, so queues and locks must come from a `Manager`.
+    `fn` and `args` are pickled, so queues and locks must come from a `Manager`. Tensors in
+    shared memory stay shared.
     """
     if daemon or start_method != "spawn":
         raise NotImplementedError("spawn: daemon and other start methods are not supported")
@@ -112,7 +118,7 @@ def spawn(
         raise ValueError(f"spawn: nprocs must be a positive integer, but it is {nprocs!r}")
     preparation = multiprocessing.spawn.get_preparation_data("rank")
     preparation["authkey"] = bytes(preparation["authkey"])
-    context = ProcessContext(nprocs, pickle.dumps(preparation) + pickle.dumps((fn, tuple(args))))
+    context = ProcessContext(nprocs, preparation, (fn, tuple(args)))
     if not join:
         return context
     context.join()

@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "autograd/dual_level.h"
 #include "autograd/function_transform.h"
 #include "ops/rules.h"
 #include "ops/window.h"
@@ -168,6 +169,34 @@ class Forward final : public Transform {
 };
 
 }  // namespace
+
+DualLevel::DualLevel() : forward_(Ref<Forward>::make()) {}
+
+Tensor DualLevel::make_dual(const Tensor& primal, const Tensor& tangent) {
+  SAMPAN_CHECK(is_inexact(primal.dtype()) && is_inexact(tangent.dtype()), ValueError,
+               "make_dual: expected floating-point or complex tensors, but got {} and {}",
+               primal.dtype(), tangent.dtype());
+  SAMPAN_CHECK(tangent.shape() == primal.shape(), RuntimeError,
+               "make_dual: the tangent has shape {}, but the primal {}", tangent.shape(),
+               primal.shape());
+  auto& forward = static_cast<Forward&>(*forward_);
+  SAMPAN_CHECK(spine_state().transform == &forward, RuntimeError,
+               "make_dual: the dual level is not the innermost transform");
+  SAMPAN_CHECK(!forward.tangent_of(primal).defined() && !forward.tangent_of(tangent).defined(),
+               RuntimeError, "make_dual: an argument has a tangent already");
+  const BelowTransform below(forward);
+  return forward.make_dual(live_value(forward.unwrap(primal)),
+                           to(live_value(forward.unwrap(tangent)), primal.dtype()));
+}
+
+std::array<Tensor, 2> DualLevel::unpack(const Tensor& tensor) {
+  auto& forward = static_cast<Forward&>(*forward_);
+  if (!forward.owns(tensor)) return {tensor, {}};
+  const BelowTransform below(forward);
+  const Tensor tangent = forward.tangent_of(tensor);
+  return {forward.unwrap(tensor), tangent.defined() ? contiguous(tangent) : tangent};
+}
+
 }  // namespace autograd
 
 Jvp jvp(const Function& f, Span<Tensor> inputs, Span<Tensor> tangents) {

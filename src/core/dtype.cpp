@@ -15,6 +15,8 @@ std::atomic<DType> default_dtype = DType::Float32;
 
 DType promote_types(DType a, DType b) {
   const auto [low, high] = std::minmax(a, b);
+  if (is_wide_unsigned(high) && is_inexact(low)) return low;
+  if (is_wide_unsigned(high) && low == DType::Bool) return high;
   SAMPAN_CHECK(low == high || !is_bits(high), RuntimeError, "{} and {} do not promote", a, b);
   if (low == DType::Float64 && high == DType::Complex64) return DType::Complex128;
   if (low == DType::UInt8 && high == DType::Int8) return DType::Int16;
@@ -50,7 +52,8 @@ DType result_type(Span<Tensor> tensors) {
   }
   const auto prefer = [](DType strong, DType weak) {
     if (is_complex(weak) && is_floating(strong)) return complex_dtype(strong);
-    return category(weak) > category(strong) ? weak : strong;
+    const auto kind = [](DType t) { return is_wide_unsigned(t) ? Category::Integer : category(t); };
+    return kind(weak) > kind(strong) ? weak : strong;
   };
   return prefer(dimensioned, prefer(zero_dim, number));
 }

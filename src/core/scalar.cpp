@@ -12,7 +12,7 @@ void Scalar::check_fits(DType dtype) const {
   SAMPAN_CHECK(imag_ == 0, RuntimeError, "value {} cannot be converted to {}, which is not complex",
                *this, dtype);
   if (is_bits(dtype) && to<double>() == 0) return;  // the one value that means the same in all
-  const bool fits = visit_dtype(dtype, [&]<class T>(std::type_identity<T>) {
+  const auto holds = [&]<class T>(std::type_identity<T>) {
     if constexpr (std::is_same_v<T, bool>) {
       return true;
     } else if constexpr (std::is_integral_v<T>) {
@@ -25,7 +25,12 @@ void Scalar::check_fits(DType dtype) const {
     } else {
       return !std::isfinite(to<double>()) || std::isfinite(static_cast<double>(to<T>()));
     }
-  });
+  };
+  // A Scalar has no integer beyond int64.
+  const bool fits = dtype == DType::UInt16 ? holds(std::type_identity<uint16_t>{})
+                    : dtype == DType::UInt32
+                        ? holds(std::type_identity<uint32_t>{})
+                        : visit_dtype(dtype == DType::UInt64 ? DType::Int64 : dtype, holds);
   SAMPAN_CHECK(fits, RuntimeError, "value {} cannot be converted to {} without overflow", *this,
                dtype);
 }

@@ -28,12 +28,12 @@ void require_supported(const Op& op, DType dtype) {
       RuntimeError, "{} tensors are not supported", dtype);
 }
 
-/// Throws if the operation does not take the others.
+/// Throws if the operation does not take the others. ops/unsigned.h judges the wide unsigned ones.
 bool all_real(const Call& c) {
   bool real = true;
   for (const Tensor& input : c.inputs) {
     if (!input.defined() || input.dtype() <= DType::Float64) continue;
-    require_supported(c.op, input.dtype());
+    if (!is_wide_unsigned(input.dtype())) require_supported(c.op, input.dtype());
     real = false;
   }
   return real;

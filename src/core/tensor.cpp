@@ -1,6 +1,7 @@
 #include "sampan/tensor.h"
 
 #include <cstring>
+#include <utility>
 
 #include "core/backend.h"
 #include "core/check.h"
@@ -131,7 +132,8 @@ Scalar Tensor::item() const {
   SAMPAN_CHECK(numel() == 1, RuntimeError,
                "item: a tensor of shape {} cannot be converted to one number", shape());
   SAMPAN_CHECK(!is_meta(), RuntimeError, "item: a meta tensor has no values");
-  SAMPAN_CHECK(!is_bits(dtype()), RuntimeError, "item: {} elements have no value", dtype());
+  SAMPAN_CHECK(!is_bits(dtype()) || is_wide_unsigned(dtype()), RuntimeError,
+               "item: {} elements have no value", dtype());
   const void* element = data();
   Complex<double> fetched;
   if (is_accelerator(device())) {
@@ -142,6 +144,12 @@ Scalar Tensor::item() const {
       throw;
     }
     element = &fetched;
+  }
+  if (is_wide_unsigned(dtype())) {
+    uint64_t value = 0;
+    std::memcpy(&value, element, itemsize(dtype()));
+    SAMPAN_CHECK(std::in_range<int64_t>(value), RuntimeError, "item: {} overflows int64", value);
+    return value;
   }
   const double sign = is_neg() ? -1 : 1;
   return visit_dtype(real_dtype(dtype()), [&]<class T>(std::type_identity<T>) -> Scalar {

@@ -14,9 +14,10 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr const char* kMetadataKey = "__metadata__";
-/// In the order of DType.
-constexpr std::array<std::string_view, kRealDTypeCount + 1> kDTypeCodes = {
-    "BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64", "C64"};
+/// In the order of DType; empty where the format has none.
+constexpr std::array<std::string_view, kDTypeCount> kDTypeCodes = {
+    "BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64",
+    "C64",  "",   "",   "",    "",    "",    "",    "U16",  "U32", "U64"};
 
 /// Builds a Header from the parser's events. No tree is made, so nesting and repeated keys are
 /// refused as soon as they are met.
@@ -80,7 +81,7 @@ class HeaderReader final : public Json::json_sax_t {
     }
     if (!at_field("dtype")) refuse("a string");
     const auto* code = std::ranges::find(kDTypeCodes, value);
-    SAMPAN_CHECK(code != kDTypeCodes.end(), RuntimeError,
+    SAMPAN_CHECK(code != kDTypeCodes.end() && !value.empty(), RuntimeError,
                  "tensor \"{}\" has the unsupported dtype \"{}\"", name_, value);
     header.entries.back().dtype = static_cast<DType>(code - kDTypeCodes.begin());
     return true;
@@ -169,7 +170,7 @@ std::string header_text(const Header& header) {
   for (const Entry& entry : header.entries) {
     SAMPAN_CHECK(entry.name != kMetadataKey, ValueError, "a tensor cannot be called {}",
                  entry.name);
-    SAMPAN_CHECK(static_cast<size_t>(entry.dtype) < kDTypeCodes.size(), RuntimeError,
+    SAMPAN_CHECK(!kDTypeCodes[static_cast<size_t>(entry.dtype)].empty(), RuntimeError,
                  "tensor \"{}\" is {}, which the format cannot hold", entry.name, entry.dtype);
     json[entry.name] = {{"dtype", kDTypeCodes[static_cast<size_t>(entry.dtype)]},
                         {"shape", std::vector(entry.shape.begin(), entry.shape.end())},

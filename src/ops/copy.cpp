@@ -6,6 +6,7 @@
 #include "ops/in_place.h"
 #include "ops/rules.h"
 #include "ops/transfer.h"
+#include "ops/unsigned.h"
 #include "ops/window.h"
 #include "schema/view.h"
 
@@ -29,6 +30,9 @@ Tensor convert(const Tensor& input, Device device, DType dtype, bool copy, Memor
       return transferred(convert(input, kCpu, dtype, false, format, false), device, non_blocking);
     }
     return convert(transferred(input, device, non_blocking), device, dtype, false, format, false);
+  }
+  if (converts_as_unsigned(input.dtype(), dtype)) {
+    return convert(convert_unsigned(input, dtype), device, dtype, false, format, false);
   }
   const bool ready = !copy && device.type == input.device().type && dtype == input.dtype() &&
                      (format == MemoryFormat::Preserve || input.is_contiguous(format) ||

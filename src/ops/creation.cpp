@@ -15,6 +15,10 @@ Tensor for_transforms(const Tensor& like) {
 }
 
 Tensor filled(const Layout& layout, Scalar value, Device device, const Tensor& like = {}) {
+  if (is_wide_unsigned(layout.dtype)) {
+    value.check_fits(layout.dtype);
+    value = value.to<int64_t>();
+  }
   return _full(layout.shape, layout.strides, value, layout.dtype, device, for_transforms(like));
 }
 

@@ -6,6 +6,7 @@
 #include "core/spine.h"
 #include "ops/in_place.h"
 #include "ops/rules.h"
+#include "ops/unsigned.h"
 #include "sampan/ops/reduction.h"
 #include "schema/complex.h"
 #include "schema/convolution.h"
@@ -150,12 +151,13 @@ Tensors execute_unusual(const Call& given) {
 
 Tensors execute_with_fallbacks(const Call& call) {
   if (call.op.is_view) return execute_view(call);
-  // An exported program meets the fallbacks when it runs.
-  if (spine_state().exporting) return execute(call);
+  bool unusual = is_complex_sum(call);
   for (const Tensor& input : call.inputs) {
-    if (is_lazy(input) || has_complex(input)) return execute_unusual(call);
+    if (input.defined() && is_wide_unsigned(input.dtype())) return execute_unsigned(call);
+    unusual = unusual || is_lazy(input) || has_complex(input);
   }
-  return is_complex_sum(call) ? execute_unusual(call) : execute(call);
+  // An exported program meets these when it runs.
+  return unusual && !spine_state().exporting ? execute_unusual(call) : execute(call);
 }
 
 }  // namespace sampan

@@ -3,6 +3,7 @@
 #include "core/spine.h"
 #include "ops/rules.h"
 #include "ops/transfer.h"
+#include "ops/unsigned.h"
 #include "schema/copy.h"
 
 namespace sampan {
@@ -35,6 +36,10 @@ void require_distinct_elements(const Tensor& target) {
 }
 
 void write(const Tensor& target, const Tensor& source, bool non_blocking) {
+  if (converts_as_unsigned(source.dtype(), target.dtype())) {
+    if (source.is_number()) source.item().check_fits(target.dtype());
+    return write(target, convert_unsigned(source, target.dtype()), non_blocking);
+  }
   // Kernels take a host tensor without dimensions as an argument.
   if (must_transfer(source, target.device()) && (source.dim() > 0 || source.device() != kCpu)) {
     if (transfer_directly(target, source, non_blocking)) return;

@@ -42,6 +42,9 @@ struct IntegerRange {
 
 /// The consecutive integers that a dtype holds.
 IntegerRange exact_integers(DType dtype) {
+  if (is_wide_unsigned(dtype)) {
+    return {0, dtype == DType::UInt64 ? INT64_MAX : (int64_t{1} << (8 * itemsize(dtype))) - 1};
+  }
   return visit_dtype(dtype, [&]<class T>(std::type_identity<T>) -> IntegerRange {
     if constexpr (std::is_integral_v<T>) {
       return {std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};

@@ -115,6 +115,12 @@ Layout place(const Diagonal& view, Layout layout) {
 }
 
 Layout place(const Unfold& view, Layout layout) {
+  if (layout.shape.empty()) {
+    wrap_dim(view.dimension, 0);
+    SAMPAN_CHECK(view.size >= 0 && view.size <= 1 && view.step > 0, RuntimeError,
+                 "windows of size {} and step {} do not fit one element", view.size, view.step);
+    return {view.size, SymInt(1), layout.dtype, layout.offset};
+  }
   const int64_t d = existing_dim(layout.shape, view.dimension);
   SAMPAN_CHECK(view.size >= 0 && view.size <= layout.shape[d] && view.step > 0, RuntimeError,
                "windows of size {} and step {} do not fit dimension {} of shape {}", view.size,

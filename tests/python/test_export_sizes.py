@@ -133,3 +133,16 @@ def test_floor_division_of_negative_differences_survives_a_file(tmp_path):
         *sizes, scaled = loaded(torch.ones(a), torch.ones(b))
         assert sizes == [(a - b) // 3, (a - b) % 3, (a - b) // -2]
         assert scaled.tolist() == [(a - b) // 2] * a
+
+
+def test_hints_make_dynamic_what_the_model_allows():
+    auto, dynamic = torch.export.Dim.AUTO, torch.export.Dim.DYNAMIC
+    examples = torch.ones(4, 3), torch.ones(4, 3)
+
+    def model(a, b):
+        return (a + b) @ torch.ones(3, 2)
+
+    program = torch.export.export(model, examples, dynamic_shapes=[(auto, auto)] * 2)
+    assert program.module()(torch.ones(7, 3), torch.ones(7, 3)).tolist() == [[6, 6]] * 7
+    with pytest.raises(RuntimeError, match="auto3"):
+        torch.export.export(model, examples, dynamic_shapes=[(auto, dynamic)] * 2)

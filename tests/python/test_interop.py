@@ -66,8 +66,6 @@ def test_dlpack_refusals():
     for spent in (capsule, None, [1]):
         with pytest.raises(RuntimeError, match="capsule"):
             torch.from_dlpack(spent)
-    with pytest.raises(TypeError, match="32 bits"):
-        torch.from_dlpack(np.zeros(1, np.uint32))
 
 
 def test_numpy_takes_tensors():

@@ -239,14 +239,6 @@ def test_a_numpy_integer_is_a_size():
     assert torch.Tensor(np.int64(3)).shape == (3,)
 
 
-@pytest.mark.parametrize("make", [torch.tensor, torch.as_tensor])
-@pytest.mark.parametrize("name", ["uint16", "uint32", "uint64"])
-def test_wide_unsigned_arrays_convert_to_a_given_dtype(make, name):
-    array = np.array([1, 65535, np.iinfo(name).max], name)
-    assert make(array[:2], dtype=torch.int64).tolist() == [1, 65535]
-    assert make(array, dtype=torch.float64).tolist() == [float(value) for value in array]
-
-
 def test_out_stands_in_for_a_missing_dtype():
     def out(dtype=torch.float64):
         return torch.empty(0, dtype=dtype)

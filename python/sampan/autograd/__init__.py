@@ -1,6 +1,6 @@
 """Automatic differentiation, to any order."""
 
-from sampan.autograd import functional, graph
+from sampan.autograd import forward_ad, functional, graph
 from sampan.autograd._backward import backward, grad
 from sampan.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from sampan.autograd.function import Function
@@ -15,6 +15,7 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "functional",
     "grad",
     "gradcheck",

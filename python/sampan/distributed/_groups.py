@@ -24,7 +24,10 @@ __all__ = [
     "group",
     "init_process_group",
     "is_available",
+    "is_gloo_available",
     "is_initialized",
+    "is_mpi_available",
+    "is_nccl_available",
     "new_group",
 ]
 
@@ -122,6 +125,23 @@ def _mpich_library() -> bytes:
 def is_available() -> bool:
     """True: a single process needs no MPI."""
     return True
+
+
+def is_gloo_available() -> bool:
+    """True: the name "gloo" is accepted, and stands for MPI."""
+    return True
+
+
+def is_mpi_available() -> bool:
+    """True: MPI is supported. Its library is looked for when several processes join."""
+    return True
+
+
+def is_nccl_available() -> bool:
+    """Whether there is a GPU for NCCL or RCCL, whose library is looked for on first use."""
+    from sampan import cuda
+
+    return bool(cuda.is_available())
 
 
 def is_initialized() -> bool:

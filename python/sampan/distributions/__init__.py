@@ -10,7 +10,11 @@ from sampan.distributions import (
     _derived,
     _discrete,
     _gamma,
+    _matrix,
     _multivariate,
+    _relaxed,
+    _uncommon,
+    constraint_registry,
     constraints,
     distribution,
     kl,
@@ -21,19 +25,27 @@ from sampan.distributions._continuous import *  # noqa: F403
 from sampan.distributions._derived import *  # noqa: F403
 from sampan.distributions._discrete import *  # noqa: F403
 from sampan.distributions._gamma import *  # noqa: F403
+from sampan.distributions._matrix import *  # noqa: F403
 from sampan.distributions._multivariate import *  # noqa: F403
+from sampan.distributions._relaxed import *  # noqa: F403
+from sampan.distributions._uncommon import *  # noqa: F403
+from sampan.distributions.constraint_registry import biject_to as biject_to
+from sampan.distributions.constraint_registry import transform_to as transform_to
 from sampan.distributions.distribution import *  # noqa: F403
 from sampan.distributions.kl import *  # noqa: F403
 from sampan.distributions.transforms import *  # noqa: F403
 
 # A type checker follows the star imports, but not a list that is put together.
 if not TYPE_CHECKING:
-    __all__ = ["constraints", "utils"]
+    __all__ = ["biject_to", "constraint_registry", "constraints", "transform_to", "utils"]
     __all__ += _continuous.__all__
     __all__ += _derived.__all__
     __all__ += _discrete.__all__
     __all__ += _gamma.__all__
     __all__ += _multivariate.__all__
+    __all__ += _matrix.__all__
+    __all__ += _relaxed.__all__
+    __all__ += _uncommon.__all__
     __all__ += distribution.__all__
     __all__ += kl.__all__
     __all__ += transforms.__all__
@@ -41,8 +53,19 @@ if not TYPE_CHECKING:
 
 def _add_modules() -> None:
     """Programs also import each class from a module of its own, as `distributions.log_normal`."""
-    irregular = {"StudentT": "studentT", "OneHotCategoricalStraightThrough": "one_hot_categorical"}
-    for family in (_continuous, _derived, _discrete, _gamma, _multivariate):
+    irregular = {
+        "ExpRelaxedCategorical": "relaxed_categorical",
+        "ExponentialFamily": "exp_family",
+        "FisherSnedecor": "fishersnedecor",
+        "LKJCholesky": "lkj_cholesky",
+        "LogitRelaxedBernoulli": "relaxed_bernoulli",
+        "LowRankMultivariateNormal": "lowrank_multivariate_normal",
+        "OneHotCategoricalStraightThrough": "one_hot_categorical",
+        "RelaxedOneHotCategorical": "relaxed_categorical",
+        "StudentT": "studentT",
+    }
+    scalar = _continuous, _discrete, _gamma, _relaxed, _uncommon
+    for family in (*scalar, _derived, _matrix, _multivariate, distribution):
         for name in family.__all__:
             short = irregular.get(name) or _re.sub(r"\B([A-Z])", r"_\1", name).lower()
             path = f"{__name__}.{short}"

@@ -11,10 +11,21 @@ from sampan.distributions import constraints
 from sampan.distributions._continuous import Normal
 from sampan.distributions._discrete import Categorical
 from sampan.distributions.distribution import Distribution, _Shape, _Value
-from sampan.distributions.transforms import ComposeTransform, ExpTransform, Transform
+from sampan.distributions.transforms import (
+    ComposeTransform,
+    ExpTransform,
+    StickBreakingTransform,
+    Transform,
+)
 from sampan.distributions.utils import _sum_rightmost
 
-__all__ = ["Independent", "LogNormal", "MixtureSameFamily", "TransformedDistribution"]
+__all__ = [
+    "Independent",
+    "LogNormal",
+    "LogisticNormal",
+    "MixtureSameFamily",
+    "TransformedDistribution",
+]
 
 
 class Independent(Distribution):
@@ -132,12 +143,13 @@ class TransformedDistribution(Distribution):
         self.transforms = [transforms] if isinstance(transforms, Transform) else list(transforms)
         self._chain = ComposeTransform(self.transforms)
         shape = self._chain.forward_shape(base_distribution._extended_shape())
-        base_batch = len(shape) - len(base_distribution.event_shape)
-        batch = min(base_batch, len(shape) - self._chain.event_dim)
+        base_shape = self._chain.inverse_shape(shape)
+        base_batch = len(base_shape) - len(base_distribution.event_shape)
+        batch = min(base_batch, len(base_shape) - self._chain.domain.event_dim)
         if batch < 0:
             raise ValueError(f"draws of shape {list(shape)} have too few dimensions to transform")
-        if shape[:base_batch] != base_distribution.batch_shape:
-            base_distribution = base_distribution.expand(shape[:base_batch])
+        if base_shape[:base_batch] != base_distribution.batch_shape:
+            base_distribution = base_distribution.expand(base_shape[:base_batch])
         joined = base_batch - batch
         self.base_dist = Independent(base_distribution, joined) if joined else base_distribution
         self.has_rsample = base_distribution.has_rsample
@@ -157,13 +169,11 @@ class TransformedDistribution(Distribution):
 
     def log_prob(self, value: Tensor) -> Any:
         y, total = self._checked(value), value.new_zeros(())
+        rank = len(self.event_shape)
         for transform in reversed(self.transforms):
-            x = transform.inv(y)
-            change = transform.log_abs_det_jacobian(x, y)
-            y, total = (
-                x,
-                total + _sum_rightmost(change, len(self.event_shape) - transform.event_dim),
-            )
+            x, joined = transform.inv(y), rank - transform.codomain.event_dim
+            total = total + _sum_rightmost(transform.log_abs_det_jacobian(x, y), joined)
+            y, rank = x, joined + transform.domain.event_dim
         return self.base_dist.log_prob(y) - total
 
     def cdf(self, value: Tensor) -> Any:
@@ -206,3 +216,23 @@ class LogNormal(TransformedDistribution):
 
     def entropy(self) -> Any:
         return self.base_dist.entropy() + self.loc
+
+
+class LogisticNormal(TransformedDistribution):
+    """Probability vectors, one longer than the normal ones that stick-breaking makes them from."""
+
+    arg_constraints: Any = {"loc": constraints.real, "scale": constraints.positive}
+
+    def __init__(self, loc: _Value, scale: _Value, validate_args: bool | None = None) -> None:
+        base = Normal(loc, scale, validate_args)
+        super().__init__(
+            base.expand(base.batch_shape or [1]), StickBreakingTransform(), validate_args
+        )
+
+    @property
+    def loc(self) -> Any:
+        return self.base_dist.base_dist.loc
+
+    @property
+    def scale(self) -> Any:
+        return self.base_dist.base_dist.scale

@@ -1,4 +1,4 @@
-"""The multivariate normal distribution."""
+"""Multivariate normal distributions."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sampan.distributions import constraints
 from sampan.distributions.distribution import Distribution, _Shape
 from sampan.distributions.utils import lazy_property
 
-__all__ = ["MultivariateNormal"]
+__all__ = ["LowRankMultivariateNormal", "MultivariateNormal"]
 
 
 def _half_log_det(tril: Tensor) -> Tensor:
@@ -107,3 +107,76 @@ class MultivariateNormal(Distribution):
 
     def entropy(self) -> Any:
         return _half_log_det(self.scale_tril) + self.event_shape[0] * (1 + math.log(math.tau)) / 2
+
+
+class LowRankMultivariateNormal(Distribution):
+    """The covariance is `cov_factor @ cov_factor.T + diag(cov_diag)`, which is never formed."""
+
+    arg_constraints: Any = {
+        "loc": constraints.real_vector,
+        "cov_factor": constraints.independent(constraints.real, 2),
+        "cov_diag": constraints.independent(constraints.positive, 1),
+    }
+    support = constraints.real_vector
+    has_rsample = True
+
+    def __init__(
+        self, loc: Tensor, cov_factor: Tensor, cov_diag: Tensor, validate_args: bool | None = None
+    ) -> None:
+        event = loc.shape[-1:]
+        if not event or cov_factor.shape[-2:-1] != event or cov_diag.shape[-1:] != event:
+            raise ValueError(
+                f"LowRankMultivariateNormal: shapes {list(loc.shape)}, {list(cov_factor.shape)} "
+                f"and {list(cov_diag.shape)} are not (..., n), (..., n, rank) and (..., n)"
+            )
+        shape = sampan.broadcast_shapes(loc.shape, cov_factor.shape[:-1], cov_diag.shape)
+        self.loc, self.cov_diag = loc.expand(shape), cov_diag.expand(shape)
+        self.cov_factor = cov_factor.expand(*shape, -1)
+        super().__init__(shape[:-1], event, validate_args)
+        # Woodbury's identity needs only a matrix as small as the rank.
+        identity = sampan.eye(cov_factor.size(-1)).to(cov_factor)
+        inner = identity + cov_factor.mT @ (cov_factor / cov_diag.unsqueeze(-1))
+        self._unbroadcasted_inner_tril = sampan.linalg.cholesky(inner)
+
+    @lazy_property
+    def covariance_matrix(self) -> Any:
+        return self.cov_factor @ self.cov_factor.mT + self.cov_diag.diag_embed()
+
+    @lazy_property
+    def scale_tril(self) -> Any:
+        return sampan.linalg.cholesky(self.covariance_matrix)
+
+    @lazy_property
+    def precision_matrix(self) -> Any:
+        return sampan.cholesky_inverse(self.scale_tril)
+
+    @property
+    def mean(self) -> Any:
+        return self.loc
+
+    @property
+    def mode(self) -> Any:
+        return self.loc
+
+    @property
+    def variance(self) -> Any:
+        return self.cov_factor.square().sum(-1) + self.cov_diag
+
+    def rsample(self, sample_shape: _Shape = ()) -> Any:
+        shape = self._extended_shape(sample_shape)
+        common = self.loc.new_empty((*shape[:-1], self.cov_factor.size(-1), 1)).normal_()
+        own = self.cov_diag.sqrt() * self.loc.new_empty(shape).normal_()
+        return self.loc + (self.cov_factor @ common).squeeze(-1) + own
+
+    def _log_normalizer(self) -> Any:
+        volume = (math.tau * self.cov_diag).log().sum(-1) / 2
+        return volume + _half_log_det(self._unbroadcasted_inner_tril)
+
+    def log_prob(self, value: Tensor) -> Any:
+        gap = self._checked(value) - self.loc
+        common = self.cov_factor.mT @ (gap / self.cov_diag).unsqueeze(-1)
+        explained = _whitened_square(self._unbroadcasted_inner_tril, common).squeeze(-1)
+        return (explained - (gap * gap / self.cov_diag).sum(-1)) / 2 - self._log_normalizer()
+
+    def entropy(self) -> Any:
+        return self._log_normalizer() + self.event_shape[0] / 2

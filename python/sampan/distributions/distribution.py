@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import sampan
 from sampan import Size, Tensor
+from sampan.distributions.constraints import is_dependent
 from sampan.distributions.utils import broadcast_all, lazy_property
 
-__all__ = ["Distribution"]
+__all__ = ["Distribution", "ExponentialFamily"]
 
 _Shape = Sequence[int]
 _Value = Tensor | float
@@ -54,7 +55,7 @@ class Distribution:
         ]
 
     def _require(self, value: Tensor, constraint: Any, what: str) -> None:
-        if not constraint.check(value).all():
+        if not is_dependent(constraint) and not constraint.check(value).all():
             raise ValueError(
                 f"{type(self).__name__}: {what} must satisfy {constraint}, but it is\n{value}"
             )
@@ -135,6 +136,10 @@ class Distribution:
         with sampan.no_grad():
             return self.rsample(sample_shape)
 
+    def sample_n(self, n: int) -> Any:
+        """The older `sample((n,))`."""
+        return self.sample((n,))
+
     def rsample(self, sample_shape: _Shape = ()) -> Any:
         """Draws that are differentiable in the parameters."""
         raise NotImplementedError(f"{type(self).__name__} has no rsample")
@@ -172,3 +177,15 @@ class Distribution:
         values = {name: getattr(self, name) for name in self._given()}
         shown = (f"{name}: {v if v.numel() == 1 else v.shape}" for name, v in values.items())
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class ExponentialFamily(Distribution):
+    """Gets its entropy from `_natural_params`, `_log_normalizer` and `_mean_carrier_measure`."""
+
+    def entropy(self) -> Any:
+        natural = self._natural_params
+        normalizer, pull_back = sampan.func.vjp(self._log_normalizer, *natural)
+        total = normalizer - self._mean_carrier_measure
+        for parameter, mean in zip(natural, pull_back(sampan.ones_like(normalizer)), strict=True):
+            total = total - (parameter * mean).reshape(*self.batch_shape, -1).sum(-1)
+        return total

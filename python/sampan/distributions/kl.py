@@ -9,8 +9,10 @@ from typing import Any
 import sampan
 from sampan import Tensor
 from sampan.distributions._continuous import (
+    _EULER,
     Cauchy,
     Exponential,
+    Gumbel,
     HalfNormal,
     Laplace,
     Normal,
@@ -19,13 +21,21 @@ from sampan.distributions._continuous import (
 from sampan.distributions._derived import Independent, LogNormal
 from sampan.distributions._discrete import (
     Bernoulli,
+    Binomial,
     Categorical,
     Geometric,
     OneHotCategorical,
     Poisson,
 )
 from sampan.distributions._gamma import Beta, Dirichlet, Gamma, _log_beta
-from sampan.distributions._multivariate import MultivariateNormal, _half_log_det, _whitened_square
+from sampan.distributions._multivariate import (
+    LowRankMultivariateNormal,
+    MultivariateNormal,
+    _half_log_det,
+    _whitened_square,
+)
+from sampan.distributions._relaxed import ContinuousBernoulli
+from sampan.distributions._uncommon import Pareto
 from sampan.distributions.distribution import Distribution
 from sampan.distributions.utils import _sum_rightmost
 
@@ -137,8 +147,69 @@ def _poisson(p: Poisson, q: Poisson) -> Any:
     return sampan.xlogy(p.rate, p.rate) - sampan.xlogy(p.rate, q.rate) + q.rate - p.rate
 
 
+@register_kl(Binomial, Binomial)
+def _binomial(p: Binomial, q: Binomial) -> Any:
+    if (p.total_count < q.total_count).any():
+        raise NotImplementedError("kl_divergence: no formula where q has more trials than p")
+    return (p.total_count * _bernoulli(p, q)).masked_fill(p.total_count > q.total_count, math.inf)
+
+
+@register_kl(ContinuousBernoulli, ContinuousBernoulli)
+def _continuous_bernoulli(p: ContinuousBernoulli, q: ContinuousBernoulli) -> Any:
+    return (p.logits - q.logits) * p.mean - p._log_normalizer() + q._log_normalizer()
+
+
+@register_kl(Gumbel, Gumbel)
+def _gumbel(p: Gumbel, q: Gumbel) -> Any:
+    ratio, gap = p.scale / q.scale, (p.loc - q.loc) / q.scale
+    return gap + _EULER * (ratio - 1) + ((ratio + 1).lgamma() - gap).exp() - ratio.log() - 1
+
+
+@register_kl(Pareto, Pareto)
+def _pareto(p: Pareto, q: Pareto) -> Any:
+    ratio = q.alpha / p.alpha
+    finite = q.alpha * (p.scale / q.scale).log() + ratio - ratio.log() - 1
+    return finite.masked_fill(p.scale < q.scale, math.inf)
+
+
+@register_kl(Beta, Normal)
+@register_kl(ContinuousBernoulli, Normal)
+@register_kl(Exponential, Normal)
+@register_kl(Gamma, Normal)
+@register_kl(Gumbel, Normal)
+@register_kl(Laplace, Normal)
+@register_kl(Pareto, Normal)
+@register_kl(Uniform, Normal)
+def _to_normal(p: Distribution, q: Normal) -> Any:
+    return (p.variance + (p.mean - q.loc) ** 2) / (2 * q.variance) + q.entropy() - 0.5 - p.entropy()
+
+
+@register_kl(Beta, Exponential)
+@register_kl(ContinuousBernoulli, Exponential)
+@register_kl(Gamma, Exponential)
+@register_kl(Pareto, Exponential)
+def _to_exponential(p: Distribution, q: Exponential) -> Any:
+    return q.rate * p.mean - q.rate.log() - p.entropy()
+
+
+@register_kl(Beta, Uniform)
+@register_kl(ContinuousBernoulli, Uniform)
+def _to_uniform(p: Distribution, q: Uniform) -> Any:
+    return (q.entropy() - p.entropy()).masked_fill((q.low > 0) | (q.high < 1), math.inf)
+
+
+@register_kl(Normal, Laplace)
+def _normal_to_laplace(p: Normal, q: Laplace) -> Any:
+    z = (p.loc - q.loc) / p.scale
+    distance = math.sqrt(2 / math.pi) * (-z * z / 2).exp() + z * (z / math.sqrt(2)).erf()
+    return distance * p.scale / q.scale + (2 * q.scale).log() - p.entropy()
+
+
+@register_kl(LowRankMultivariateNormal, LowRankMultivariateNormal)
+@register_kl(LowRankMultivariateNormal, MultivariateNormal)
+@register_kl(MultivariateNormal, LowRankMultivariateNormal)
 @register_kl(MultivariateNormal, MultivariateNormal)
-def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Any:
+def _multivariate_normal(p: Distribution, q: Distribution) -> Any:
     if p.event_shape != q.event_shape:
         raise ValueError(f"kl_divergence: event shapes {p.event_shape} and {q.event_shape} differ")
     spread = _whitened_square(q.scale_tril, p.scale_tril).sum(-1)

@@ -16,7 +16,8 @@ from sampan import _C, _pytree
 from sampan._tensor import Tensor
 from sampan.compiler._compile import OptimizedModule
 from sampan.export import _nesting
-from sampan.export._dim import Ranges, declared_shapes
+from sampan.export._dim import Ranges, Resolve, declared_shapes
+from sampan.export._hints import most_dynamic
 from sampan.export._program import ExportedProgram
 from sampan.nn import Module
 
@@ -147,15 +148,9 @@ def export(
     declared = _by_name(list(arguments), dynamic_shapes)
 
     tensors: dict[str, Any] = {}
-    ranges: Ranges = {}
     specs = [[name, _nesting.flatten(value, name, tensors)] for name, value in arguments.items()]
     if sizes := [name for name, leaf in tensors.items() if not isinstance(leaf, Tensor)]:
         raise TypeError(f"export: {sizes} are sizes from another export; pass integers")
-    shapes = [
-        shape
-        for name, value in arguments.items()
-        for shape in declared_shapes(name, value, declared.get(name), ranges)
-    ]
     state = _State(mod)
 
     def run(stand_ins: tuple[Tensor, ...]) -> tuple[list[Any], dict[str, Tensor], str]:
@@ -173,12 +168,23 @@ def export(
         }
         return list(outputs.values()), assigned, json.dumps(nesting)
 
-    examples: list[_Example] = [
-        ("USER_INPUT", [name], [], tensor, shape)
-        for (name, tensor), shape in zip(tensors.items(), shapes, strict=True)
-    ]
-    dims = [(name, *bounds) for name, bounds in ranges.items()]
-    return ExportedProgram(_C._capture(dims, [*state.entries.values(), *examples], run, _locate))
+    def capture(resolve: Resolve) -> ExportedProgram:
+        ranges: Ranges = {}
+        shapes = [
+            shape
+            for name, value in arguments.items()
+            for shape in declared_shapes(name, value, declared.get(name), ranges, resolve)
+        ]
+        examples: list[_Example] = [
+            ("USER_INPUT", [name], [], tensor, shape)
+            for (name, tensor), shape in zip(tensors.items(), shapes, strict=True)
+        ]
+        dims = [(name, *bounds) for name, bounds in ranges.items()]
+        return ExportedProgram(
+            _C._capture(dims, [*state.entries.values(), *examples], run, _locate)
+        )
+
+    return most_dynamic(capture)
 
 
 def _with_tensors(tree: Any, tensors: Iterator[Tensor]) -> Any:

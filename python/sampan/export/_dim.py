@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -40,6 +41,18 @@ def _arithmetic(function: Callable[[Any, Any], Any], reflected: bool = False) ->
     return apply
 
 
+class Hint(enum.Enum):
+    """A dimension whose Dim is left to `export`."""
+
+    AUTO = enum.auto()
+    DYNAMIC = enum.auto()
+    STATIC = enum.auto()
+
+
+# What a hint stands for, given the size in the example.
+Resolve = Callable[[Hint, int], "Dim | None"]
+
+
 class Dim:
     """A size that may differ from run to run, from `min` to `max` inclusive.
 
@@ -48,6 +61,9 @@ class Dim:
 
     __module__ = "sampan.export"
     __slots__ = ("_ranges", "_size")
+
+    # In place of a Dim: dynamic if the model allows, dynamic or else an error, and fixed.
+    AUTO, DYNAMIC, STATIC = Hint
 
     def __init__(self, name: str, *, min: int | None = None, max: int | None = None) -> None:
         if not isinstance(name, str) or not name.isidentifier():
@@ -74,7 +90,9 @@ class Dim:
     __rfloordiv__ = _arithmetic(operator.floordiv, reflected=True)
 
 
-def _declared_shape(name: str, tensor: Tensor, declared: Any, ranges: Ranges) -> list[Any]:
+def _declared_shape(
+    name: str, tensor: Tensor, declared: Any, ranges: Ranges, resolve: Resolve
+) -> list[Any]:
     shape: list[Any] = list(tensor.shape)
     if isinstance(declared, tuple | list) and len(declared) == tensor.ndim:
         declared = dict(enumerate(declared))
@@ -86,6 +104,8 @@ def _declared_shape(name: str, tensor: Tensor, declared: Any, ranges: Ranges) ->
     for axis, size in (declared or {}).items():
         if not isinstance(axis, int) or not -tensor.ndim <= axis < tensor.ndim:
             raise ValueError(f"export: input {name!r} of shape {shape} has no dimension {axis!r}")
+        if isinstance(size, Hint):
+            size = None if size is Hint.STATIC else resolve(size, tensor.shape[axis])
         if isinstance(size, Dim):
             merge_ranges(ranges, size._ranges)
             shape[axis] = size._size
@@ -98,10 +118,12 @@ def _declared_shape(name: str, tensor: Tensor, declared: Any, ranges: Ranges) ->
     return shape
 
 
-def declared_shapes(name: str, value: Any, declared: Any, ranges: Ranges) -> list[list[Any]]:
+def declared_shapes(
+    name: str, value: Any, declared: Any, ranges: Ranges, resolve: Resolve
+) -> list[list[Any]]:
     """The shape of each tensor in `value`, depth first. Adds the Dims that it meets to `ranges`."""
     if isinstance(value, Tensor):
-        return [_declared_shape(name, value, declared, ranges)]
+        return [_declared_shape(name, value, declared, ranges, resolve)]
     if isinstance(value, dict) and (declared is None or isinstance(declared, Mapping)):
         if unknown := [key for key in declared or () if key not in value]:
             raise ValueError(
@@ -122,5 +144,5 @@ def declared_shapes(name: str, value: Any, declared: Any, ranges: Ranges) -> lis
     return [
         shape
         for key, child, inner in parts
-        for shape in declared_shapes(f"{name}.{key}", child, inner, ranges)
+        for shape in declared_shapes(f"{name}.{key}", child, inner, ranges, resolve)
     ]

@@ -7,6 +7,8 @@ from sampan.nn.modules import *  # noqa: F403
 from sampan.nn.parallel import DataParallel as DataParallel
 from sampan.nn.parameter import Buffer as Buffer
 from sampan.nn.parameter import Parameter as Parameter
+from sampan.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from sampan.nn.parameter import UninitializedParameter as UninitializedParameter
 
 # A type checker follows the star import, but not a list that is put together.
 if not TYPE_CHECKING:
@@ -14,6 +16,8 @@ if not TYPE_CHECKING:
         "Buffer",
         "DataParallel",
         "Parameter",
+        "UninitializedBuffer",
+        "UninitializedParameter",
         "functional",
         "fused",
         "init",

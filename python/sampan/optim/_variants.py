@@ -19,6 +19,8 @@ def _options(arguments: _Options) -> _Options:
 
 class _Variant(_FusedOptimizer):
     _buffers: tuple[str, ...]
+    # Whether weight decay shrinks the parameter and leaves the gradient, unless an option says.
+    _decouples = False
 
     def _check_options(self, options: _Options) -> None:
         super()._check_options(options)
@@ -37,12 +39,16 @@ class _Variant(_FusedOptimizer):
             state = self.state[param]
             _start_state(state, param, *self._buffers)
             state["step"].add_(1)
-            grad = -param.grad if group["maximize"] else param.grad
-            if group.get("decoupled_weight_decay"):
-                param.mul_(1 - group["lr"] * group["weight_decay"])
-            elif group.get("weight_decay"):
-                grad = grad.add(param, alpha=group["weight_decay"])
-            self._move(param, grad, state, group)
+            grad = -param.grad if group.get("maximize") else param.grad
+            self._move(param, self._decay(param, grad, group), state, group)
+
+    def _decay(self, param: Tensor, grad: Tensor, group: _Options) -> Tensor:
+        if not (decay := group.get("weight_decay")):
+            return grad
+        if not group.get("decoupled_weight_decay", self._decouples):
+            return grad.add(param, alpha=decay)
+        param.mul_(1 - group["lr"] * decay)
+        return grad
 
 
 def _follow_moments(grad: Tensor, state: _Options, group: _Options) -> None:
@@ -175,3 +181,32 @@ class Rprop(_Variant):
         changed = sampan.where(trend > 0, size * grow, sampan.where(trend < 0, size * shrink, size))
         size.copy_(changed.clamp(*group["step_sizes"]))
         param.addcmul_(state["prev"].copy_(grad.masked_fill(trend < 0, 0)).sign(), size, value=-1)
+
+
+class ASGD(_Variant):
+    """SGD at a falling rate. From step `t0` on, the state's "ax" averages the parameter."""
+
+    _buffers = ("ax",)
+
+    def __init__(
+        self,
+        params: _Params,
+        lr: float | Tensor = 1e-2,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(params, _options(locals()))
+
+    def _move(self, param: Tensor, grad: Tensor, state: _Options, group: _Options) -> None:
+        step, lr, shrink = float(state["step"]), float(group["lr"]), group["lambd"]
+        rate, share = float(state.get("eta", lr)), float(state.get("mu", 1))
+        param.mul_(1 - shrink * rate).add_(grad, alpha=-rate)
+        state["ax"].lerp_(param, share)
+        state["eta"] = sampan.tensor(lr / (1 + shrink * lr * step) ** group["alpha"], device="cpu")
+        state["mu"] = sampan.tensor(1 / max(1, step - group["t0"]), device="cpu")

@@ -3,20 +3,62 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import sampan
 from sampan import Tensor
+from sampan._handles import RemovableHandle, add_hook
 
-__all__ = ["Optimizer"]
+__all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
 _Params: TypeAlias = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
+_Hook: TypeAlias = Callable[..., Any]
+
+# The default of an option that every parameter group must give.
+required = type("Required", (), {"__repr__": lambda self: "<required parameter>"})()
+
+_global_hooks: dict[str, dict[int, _Hook]] = {"step_pre": {}, "step_post": {}}
+
+
+def register_optimizer_step_pre_hook(hook: _Hook) -> RemovableHandle:
+    """Like `Optimizer.register_step_pre_hook`, for every optimizer."""
+    return add_hook(_global_hooks["step_pre"], hook)
+
+
+def register_optimizer_step_post_hook(hook: _Hook) -> RemovableHandle:
+    """Like `Optimizer.register_step_post_hook`, for every optimizer."""
+    return add_hook(_global_hooks["step_post"], hook)
+
+
+def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def hooked(self: Optimizer, /, *args: Any, **kwargs: Any) -> Any:
+        watched = "_hooks" in vars(self) or any(_global_hooks.values())
+        # A subclass's step may call this one, and its hooks have run.
+        if not watched or type(self).step is not hooked:
+            return step(self, *args, **kwargs)
+        args = self, *args
+        for hook in [*_global_hooks["step_pre"].values(), *self._hooks_for("step_pre")]:
+            if (replaced := hook(self, args, kwargs)) is not None:
+                args, kwargs = replaced
+        result = step(*args, **kwargs)
+        for hook in [*self._hooks_for("step_post"), *_global_hooks["step_post"].values()]:
+            hook(self, args, kwargs)
+        return result
+
+    return hooked
 
 
 class Optimizer:
     """Holds `param_groups`, each a dict of "params" and options, and a `state` per parameter."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "step" in vars(cls):
+            cls.step = _with_hooks(vars(cls)["step"])  # type: ignore[method-assign]
 
     def __init__(self, params: _Params, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
@@ -55,7 +97,8 @@ class Optimizer:
             warnings.warn("a parameter listed twice in a group is updated twice", stacklevel=3)
         param_group["params"] = params
         for name, default in self.defaults.items():
-            param_group.setdefault(name, default)
+            if param_group.setdefault(name, default) is required:
+                raise ValueError(f"a parameter group lacks the required option {name!r}")
         self.param_groups.append(param_group)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -71,8 +114,50 @@ class Optimizer:
                 elif param.grad is not None:
                     param.grad = param.grad.detach().zero_()
 
+    def _add_hook(self, event: str, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        return add_hook(vars(self).setdefault("_hooks", {}).setdefault(event, {}), hook, prepend)
+
+    def _hooks_for(self, event: str) -> list[_Hook]:
+        return list(vars(self).get("_hooks", {}).get(event, {}).values())
+
+    def _edited_by_hooks(self, event: str, state_dict: dict[str, Any]) -> dict[str, Any]:
+        for hook in self._hooks_for(event):
+            if (replaced := hook(self, state_dict)) is not None:
+                state_dict = replaced
+        return state_dict
+
+    def register_step_pre_hook(self, hook: _Hook) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` before `step`; a result replaces the last two."""
+        return self._add_hook("step_pre", hook)
+
+    def register_step_post_hook(self, hook: _Hook) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` after `step`."""
+        return self._add_hook("step_post", hook)
+
+    def register_state_dict_pre_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer)` before `state_dict`."""
+        return self._add_hook("save_pre", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: _Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` after `state_dict`; a result replaces that."""
+        return self._add_hook("save_post", hook, prepend)
+
+    def register_load_state_dict_pre_hook(
+        self, hook: _Hook, prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` before loading; a result is loaded instead."""
+        return self._add_hook("load_pre", hook, prepend)
+
+    def register_load_state_dict_post_hook(
+        self, hook: _Hook, prepend: bool = False
+    ) -> RemovableHandle:
+        """Call `hook(optimizer)` after loading."""
+        return self._add_hook("load_post", hook, prepend)
+
     def state_dict(self) -> dict[str, Any]:
         """The options and the state, with parameters replaced by their positions."""
+        for hook in self._hooks_for("save_pre"):
+            hook(self)
         numbers: dict[int, int] = {}
         groups = [
             {key: value for key, value in group.items() if key != "params"}
@@ -83,10 +168,11 @@ class Optimizer:
             numbers[id(key)] if isinstance(key, Tensor) else key: value
             for key, value in self.state.items()
         }
-        return {"state": state, "param_groups": groups}
+        return self._edited_by_hooks("save_post", {"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take a copy of the options and state that `state_dict()` gave."""
+        state_dict = self._edited_by_hooks("load_pre", dict(state_dict))
         saved_groups = copy.deepcopy(state_dict["param_groups"])
         saved_sizes = [len(group["params"]) for group in saved_groups]
         sizes = [len(group["params"]) for group in self.param_groups]
@@ -114,6 +200,11 @@ class Optimizer:
             for name, default in self.defaults.items():
                 saved.setdefault(name, default)
         self.__setstate__({"state": state, "param_groups": saved_groups})
+        for hook in self._hooks_for("load_post"):
+            hook(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_hooks"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -143,6 +234,9 @@ def _copy_state(value: Any, param: Tensor, key: object = None) -> Any:
 class _FusedOptimizer(Optimizer):
     """An optimizer whose update is one call into the core for each parameter."""
 
+    # The options that may be negative.
+    _signed: tuple[str, ...] = ("dampening",)
+
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Add parameters with options of their own; the rest come from the defaults."""
         if isinstance(param_group, dict):
@@ -151,10 +245,10 @@ class _FusedOptimizer(Optimizer):
 
     def _check_options(self, options: dict[str, Any]) -> None:
         name = type(self).__name__
-        if options["differentiable"]:
+        if options.get("differentiable"):
             raise NotImplementedError(f"{name}: differentiable=True is not supported")
         for key, default in self.defaults.items():
-            is_number = isinstance(default, int | float | Tensor) and key != "dampening"
+            is_number = isinstance(default, int | float | Tensor) and key not in self._signed
             if is_number and options[key] is not None and not options[key] >= 0:
                 raise ValueError(f"{name}: {key} must not be negative, got {options[key]}")
 

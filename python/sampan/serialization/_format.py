@@ -30,7 +30,8 @@ _STORAGE_NAMES = {
     sampan.complex128: "ComplexDouble",
 }
 # These have no storage class, and are listed as bytes.
-_BITS = (sampan.bits1x8, sampan.bits2x4, sampan.bits4x2, sampan.bits8, sampan.bits16)
+_BITS = [sampan.bits1x8, sampan.bits2x4, sampan.bits4x2, sampan.bits8, sampan.bits16]
+_BITS += [sampan.uint16, sampan.uint32, sampan.uint64]
 
 
 class StorageType:

@@ -1,6 +1,7 @@
 #include "backends/cpu/convert.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <type_traits>
 
@@ -143,7 +144,9 @@ void copy(const Array& to, const Array& from) {
 
 void store_scalar(void* to, DType dtype, Scalar value) {
   if (is_bits(dtype)) {
-    std::fill_n(static_cast<std::byte*>(to), itemsize(dtype), std::byte{0});
+    static_assert(std::endian::native == std::endian::little);
+    const auto bits = value.to<int64_t>();
+    std::memcpy(to, &bits, itemsize(dtype));
   } else if (value.is_complex()) {
     const Complex<double> parts = value.to_complex();
     convert(to, dtype, &parts, DType::Complex128, 1);

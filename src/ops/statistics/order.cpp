@@ -5,6 +5,7 @@
 #include "ops/extremes.h"
 #include "ops/inexact.h"
 #include "sampan/ops/arrangement.h"
+#include "sampan/ops/complex.h"
 #include "sampan/ops/index.h"
 #include "sampan/ops/sorting.h"
 #include "schema/check.h"
@@ -112,11 +113,12 @@ Tensor Logcumsumexp::composite() const {
   const auto f = [&](const Tensor& x) {
     if (length_along(x.shape(), dim) == 0 || x.dim() == 0) return clone(x);
     // The running sum is kept in units of the largest term so far.
-    const Tensor peak = cummax(detach(x), dim)[0];
+    const Tensor peak = cummax(real(detach(x)), dim)[0];
     const Tensor before = roll(peak, {1}, dim);
     const Tensor finite = isfinite(peak);
     const Tensor shrink = where(bitwise_and(finite, le(before, peak)), exp(before - peak), 0);
-    return log(_scan(shrink, exp(where(finite, x - peak, 0)), dim, false, 0)) + peak;
+    const Tensor terms = exp(where(finite, x - peak, 0));
+    return log(_scan(to(shrink, x.dtype()), terms, dim, false, 0)) + peak;
   };
   return rounding_once(f, input);
 }

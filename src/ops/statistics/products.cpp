@@ -105,6 +105,16 @@ Tensor Addmv::composite() const {
 Tensor Addr::composite() const {
   require_ranks(vec1, 1, vec2, 1);
   const DType dtype = result_type({input, vec1, vec2});
+  if (dtype == DType::Bool) {
+    SAMPAN_CHECK(
+        category(beta.dtype()) <= Category::Integer && category(alpha.dtype()) <= Category::Integer,
+        RuntimeError, "beta and alpha must be bool for bool operands, but are {} and {}", beta,
+        alpha);
+    const auto counted = [](const Tensor& t) { return to(t, DType::Int32); };
+    return to(addr(counted(input), counted(vec1), counted(vec2), int{beta.to<bool>()},
+                   int{alpha.to<bool>()}),
+              dtype);
+  }
   return addmm(to(input, dtype), unsqueeze(to(vec1, dtype), 1), unsqueeze(to(vec2, dtype), 0), beta,
                alpha);
 }

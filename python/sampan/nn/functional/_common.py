@@ -248,16 +248,16 @@ def max_pool3d(
     return run(input, kernel_size, stride, padding, dilation, ceil_mode)
 
 
+def _adaptive_max_pool(axes: int, input: Tensor, sizes: _OpenSizes, return_indices: bool) -> Any:
+    run = getattr(_functional, f"adaptive_max_pool{axes}d{'_with_indices' * bool(return_indices)}")
+    return run(input, _fill_sizes(input, sizes))
+
+
 def adaptive_max_pool1d(
     input: Tensor, output_size: _OpenSizes, return_indices: bool = False
 ) -> Any:
     """Max pooling to a given 1-D size, in which None keeps the input's."""
-    run = (
-        _functional.adaptive_max_pool1d_with_indices
-        if return_indices
-        else _functional.adaptive_max_pool1d
-    )
-    return run(input, _fill_sizes(input, output_size))
+    return _adaptive_max_pool(1, input, output_size, return_indices)
 
 
 def adaptive_avg_pool1d(input: Tensor, output_size: _OpenSizes) -> Tensor:
@@ -269,12 +269,7 @@ def adaptive_max_pool2d(
     input: Tensor, output_size: _OpenSizes, return_indices: bool = False
 ) -> Any:
     """Max pooling to a given 2-D size, in which None keeps the input's."""
-    run = (
-        _functional.adaptive_max_pool2d_with_indices
-        if return_indices
-        else _functional.adaptive_max_pool2d
-    )
-    return run(input, _fill_sizes(input, output_size))
+    return _adaptive_max_pool(2, input, output_size, return_indices)
 
 
 def adaptive_avg_pool2d(input: Tensor, output_size: _OpenSizes) -> Tensor:
@@ -286,12 +281,7 @@ def adaptive_max_pool3d(
     input: Tensor, output_size: _OpenSizes, return_indices: bool = False
 ) -> Any:
     """Max pooling to a given 3-D size, in which None keeps the input's."""
-    run = (
-        _functional.adaptive_max_pool3d_with_indices
-        if return_indices
-        else _functional.adaptive_max_pool3d
-    )
-    return run(input, _fill_sizes(input, output_size))
+    return _adaptive_max_pool(3, input, output_size, return_indices)
 
 
 def adaptive_avg_pool3d(input: Tensor, output_size: _OpenSizes) -> Tensor:

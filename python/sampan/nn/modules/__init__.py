@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from sampan.nn.modules import (
     activation,
+    adaptive,
     batchnorm,
     container,
     conv,
@@ -12,6 +13,7 @@ from sampan.nn.modules import (
     dropout,
     flatten,
     instancenorm,
+    lazy,
     linear,
     loss,
     normalization,
@@ -25,6 +27,7 @@ from sampan.nn.modules import (
     upsampling,
 )
 from sampan.nn.modules.activation import *  # noqa: F403
+from sampan.nn.modules.adaptive import *  # noqa: F403
 from sampan.nn.modules.batchnorm import *  # noqa: F403
 from sampan.nn.modules.container import *  # noqa: F403
 from sampan.nn.modules.conv import *  # noqa: F403
@@ -33,6 +36,7 @@ from sampan.nn.modules.distance import *  # noqa: F403
 from sampan.nn.modules.dropout import *  # noqa: F403
 from sampan.nn.modules.flatten import *  # noqa: F403
 from sampan.nn.modules.instancenorm import *  # noqa: F403
+from sampan.nn.modules.lazy import *  # noqa: F403
 from sampan.nn.modules.linear import *  # noqa: F403
 from sampan.nn.modules.loss import *  # noqa: F403
 from sampan.nn.modules.module import Module as Module
@@ -50,6 +54,7 @@ from sampan.nn.modules.upsampling import *  # noqa: F403
 if not TYPE_CHECKING:
     __all__ = ["Module"]
     __all__ += activation.__all__
+    __all__ += adaptive.__all__
     __all__ += batchnorm.__all__
     __all__ += container.__all__
     __all__ += conv.__all__
@@ -58,6 +63,7 @@ if not TYPE_CHECKING:
     __all__ += dropout.__all__
     __all__ += flatten.__all__
     __all__ += instancenorm.__all__
+    __all__ += lazy.__all__
     __all__ += linear.__all__
     __all__ += loss.__all__
     __all__ += normalization.__all__

@@ -24,6 +24,7 @@ class Hook:
         function: Callable[..., Any],
         with_kwargs: bool = False,
         always_call: bool = False,
+        copies: bool = False,
     ) -> None:
         if not callable(function):
             raise TypeError(f"a hook must be callable, not {type(function).__name__}")
@@ -31,6 +32,7 @@ class Hook:
         self.function = function
         self.with_kwargs = with_kwargs
         self.always_call = always_call
+        self.copies = copies
 
 
 # One table for all kinds, so that a call without hooks tests only one.
@@ -56,8 +58,9 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
         for hook in _hooks_of(module, "_forward_pre_hooks"):
             args, kwargs = _run_pre_hook(hook, module, args, kwargs)
         backward = _BackwardHooks(module)
-        args = backward.watch_inputs(args)
+        given, args = args, backward.watch_inputs(args)
         output = module.forward(*args, **kwargs)
+        backward.pass_on_writes(given, args)
         waiting = _hooks_of(module, "_forward_hooks")
         while waiting:
             output = run_forward_hook(waiting.pop(0))
@@ -94,17 +97,21 @@ class _Tap(Function):
     """The identity, whose gradients pass through a callback."""
 
     @staticmethod
-    def forward(ctx: Any, callback: Callable[[Grads], Grads], *tensors: Tensor) -> Any:
+    def forward(
+        ctx: Any, callback: Callable[[Grads], Grads], copies: bool, *tensors: Tensor
+    ) -> Any:
         ctx.callback = callback
         ctx.set_materialize_grads(False)
-        return tuple(tensor.view_as(tensor) for tensor in tensors)
+        return tuple(tensor.clone() if copies else tensor.view_as(tensor) for tensor in tensors)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> Any:
-        return (None, *ctx.callback(grads))
+        return (None, None, *ctx.callback(grads))
 
 
-def _tap(values: tuple[Any, ...], callback: Callable[[Grads], Grads]) -> tuple[Any, ...] | None:
+def _tap(
+    values: tuple[Any, ...], callback: Callable[[Grads], Grads], copies: bool
+) -> tuple[Any, ...] | None:
     """Route the gradients of `values` through `callback`; None if there will be none."""
     places = [i for i, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
     if not places:
@@ -116,7 +123,8 @@ def _tap(values: tuple[Any, ...], callback: Callable[[Grads], Grads]) -> tuple[A
         result = callback(tuple(by_place.get(i) for i in range(count)))
         return tuple(result[i] for i in places)
 
-    tapped = dict(zip(places, _Tap.apply(on_grads, *(values[i] for i in places)), strict=True))
+    results = _Tap.apply(on_grads, copies, *(values[i] for i in places))
+    tapped = dict(zip(places, results, strict=True))
     return tuple(tapped.get(i, value) for i, value in enumerate(values))
 
 
@@ -128,26 +136,35 @@ class _BackwardHooks:
         self.before = _hooks_of(module, "_backward_pre_hooks")
         self.after = _hooks_of(module, "_backward_hooks")
         self.active = bool(self.before or self.after) and sampan.is_grad_enabled()
+        self.copies = self.active and any(hook.copies for hook in self.after)
         self.input_count = 0
         self.inputs_tapped = False
         self.grad_output: Grads | None = None
 
     def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        tapped = _tap(args, self._on_grad_input) if self.active and self.after else None
+        tapped = (
+            _tap(args, self._on_grad_input, self.copies) if self.active and self.after else None
+        )
         self.input_count, self.inputs_tapped = len(args), tapped is not None
         return tapped or args
+
+    def pass_on_writes(self, given: tuple[Any, ...], copies: tuple[Any, ...]) -> None:
+        """A module that works in place has written to copies of its arguments."""
+        for original, copy in zip(given, copies, strict=True) if self.copies else ():
+            if copy is not original and copy._version > 0:
+                original.copy_(copy)
 
     def watch_outputs(self, output: Any) -> Any:
         if not self.active:
             return output
         if isinstance(output, Tensor):
-            return (_tap((output,), self._on_grad_output) or (output,))[0]
+            return (_tap((output,), self._on_grad_output, self.copies) or (output,))[0]
         if not isinstance(output, tuple):
             raise TypeError(
                 f"backward hooks need {type(self.module).__name__} to return a Tensor or a tuple, "
                 f"not {type(output).__name__}"
             )
-        tapped = _tap(output, self._on_grad_output) or output
+        tapped = _tap(output, self._on_grad_output, self.copies) or output
         return type(output)(*tapped) if hasattr(output, "_fields") else tapped
 
     def _run(self, hooks: list[Hook], grads: Grads, *others: Grads) -> Grads:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sampan
 from sampan import Tensor
-from sampan.nn.parameter import Parameter
+from sampan.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from sampan.nn.modules.module import Module
@@ -45,6 +45,9 @@ def load_tree(
             if child is not None:
                 inner = f"{prefix}{name}."
                 visit(child, {k: v for k, v in part.items() if k.startswith(inner)}, inner)
+        for hook in list(module._load_state_dict_post_hooks.values()):
+            if hook(module, keys) is not None:
+                raise RuntimeError("a hook after load_state_dict must change the keys in place")
 
     visit(root, dict(state), "")
     if strict:
@@ -63,6 +66,10 @@ def load_tensor(module: Module, name: str, value: object, assign: bool) -> str |
     target = getattr(module, name)
     if not isinstance(value, Tensor):
         return f"expected a Tensor, got {type(value).__name__}"
+    if is_lazy(value) and is_lazy(target):
+        return None
+    if is_lazy(target):
+        target.materialize(value.shape)
     if target.ndim == 0 and value.shape == (1,):
         value = value[0]
     if value.shape != target.shape:

@@ -53,12 +53,15 @@ class _ConvNd(Module):
         self.groups = groups
         self.padding_mode = padding_mode
         self._check_settings()
-        rows, columns = (out_channels, in_channels)[:: -1 if self.transposed else 1]
-        self.weight = _new_parameter((rows, columns // groups, *self.kernel_size), device, dtype)
+        self.weight = _new_parameter(self._weight_shape(), device, dtype)
         self.register_parameter(
             "bias", _new_parameter(out_channels, device, dtype) if bias else None
         )
         self.reset_parameters()
+
+    def _weight_shape(self) -> Sequence[int]:
+        rows, columns = (self.out_channels, self.in_channels)[:: -1 if self.transposed else 1]
+        return rows, columns // self.groups, *self.kernel_size
 
     def _check_settings(self) -> None:
         name = type(self).__name__

@@ -13,7 +13,7 @@ from sampan._handles import RemovableHandle, add_hook
 from sampan.nn.modules._hooks import Hook, call_with_hooks, global_hooks
 from sampan.nn.modules._registry import Registry
 from sampan.nn.modules._state import IncompatibleKeys, load_tensor, load_tree
-from sampan.nn.parameter import Buffer, Parameter
+from sampan.nn.parameter import Buffer, Parameter, is_lazy
 
 __all__ = [
     "Module",
@@ -24,7 +24,16 @@ __all__ = [
 ]
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
-_HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_HOOK_TABLES = (
+    "_forward_pre_hooks",
+    "_forward_hooks",
+    "_backward_pre_hooks",
+    "_backward_hooks",
+    "_state_dict_pre_hooks",
+    "_state_dict_hooks",
+    "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
+)
 _EXTRA_STATE = "_extra_state"
 
 
@@ -202,6 +211,13 @@ class Module:
         """The descendant at a dotted path."""
         return self._lookup(target, "_modules") if target else self
 
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put `module` at a dotted path; with `strict`, only in place of another."""
+        path, _, name = target.rpartition(".")
+        if strict:
+            self._lookup(target, "_modules")
+        self.get_submodule(path).add_module(name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
         parameter: Parameter = self._lookup(target, "_parameters")
@@ -311,14 +327,22 @@ class Module:
             if parameter is not None:
                 _convert_parameter(parameter, fn)
         for name, buffer in self._buffers.items():
-            if buffer is not None:
+            if is_lazy(buffer):
+                buffer.data = fn(buffer)
+            elif buffer is not None:
                 self._buffers[name] = fn(buffer)
         return self
+
+    def share_memory(self) -> Self:
+        """Move every parameter, gradient and buffer to memory that other processes can share."""
+        if any(map(is_lazy, (*self.parameters(), *self.buffers()))):
+            raise RuntimeError("share_memory: call the module once first, to size its lazy layers")
+        return self._apply(Tensor.share_memory_)
 
     def to(self, *args: Any, memory_format: Any = None, **kwargs: Any) -> Self:
         """Convert in place, with the arguments of `Tensor.to`. Integer tensors keep their dtype."""
         # Converting a bool probe reuses Tensor.to's parsing: what changes is what was asked for.
-        probe = sampan.empty(0, dtype=sampan.bool).to(*args, **kwargs)
+        probe = sampan.empty(0, dtype=sampan.bool, device="cpu").to(*args, **kwargs)
         given = (*args, *kwargs.values())
         has_dtype = any(isinstance(x, sampan.dtype | Tensor) for x in given)
         has_device = any(
@@ -409,6 +433,33 @@ class Module:
         """Call `hook(module, grad_input, grad_output)`; a result replaces grad_input."""
         return self._add_hook(Hook("_backward_hooks", hook), prepend)
 
+    def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """`register_full_backward_hook`, with copies that allow writes to inputs and outputs."""
+        return self._add_hook(Hook("_backward_hooks", hook, copies=True), False)
+
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, prefix, keep_vars)` before `state_dict`."""
+        return add_hook(self._state_dict_pre_hooks, hook)
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, state_dict, prefix, local_metadata)` after `state_dict`."""
+        return add_hook(self._state_dict_hooks, hook)
+
+    _register_state_dict_hook = register_state_dict_post_hook
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook` with the module and the arguments of `_load_from_state_dict`, before that."""
+        return self._register_load_state_dict_pre_hook(hook, with_module=True)
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: Callable[..., Any], with_module: bool = False
+    ) -> RemovableHandle:
+        return add_hook(self._load_state_dict_pre_hooks, (hook, with_module))
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, incompatible_keys)` after loading. It may edit the lists of keys."""
+        return add_hook(self._load_state_dict_post_hooks, hook)
+
     def _own_state(self) -> dict[str, Tensor]:
         return {
             name: tensor
@@ -420,7 +471,7 @@ class Module:
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
         for name, tensor in self._own_state().items():
-            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
         if hasattr(type(self), "get_extra_state"):
             destination[prefix + _EXTRA_STATE] = self.get_extra_state()
 
@@ -431,13 +482,19 @@ class Module:
         if destination is None:
             destination = OrderedDict()
             destination._metadata = OrderedDict()
+        metadata = {"version": self._version}
         if hasattr(destination, "_metadata"):
-            destination._metadata[prefix[:-1]] = {"version": self._version}
+            destination._metadata[prefix[:-1]] = metadata
+        for hook in list(self._state_dict_pre_hooks.values()):
+            hook(self, prefix, keep_vars)
         self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
                 inner = f"{prefix}{name}."
                 child.state_dict(destination=destination, prefix=inner, keep_vars=keep_vars)
+        for hook in list(self._state_dict_hooks.values()):
+            if (replaced := hook(self, destination, prefix, metadata)) is not None:
+                destination = replaced
         state: dict[str, Any] = destination
         return state
 
@@ -452,6 +509,9 @@ class Module:
         error_msgs: list[str],
     ) -> None:
         """Load this module's own entries. Subclasses override it to read older layouts."""
+        reports = missing_keys, unexpected_keys, error_msgs
+        for hook, with_module in list(self._load_state_dict_pre_hooks.values()):
+            hook(*[self] * with_module, state_dict, prefix, local_metadata, strict, *reports)
         own = list(self._own_state())
         if hasattr(type(self), "set_extra_state"):
             own.append(_EXTRA_STATE)
@@ -500,4 +560,5 @@ def _convert_parameter(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> 
         if converted is not parameter:
             parameter.grad = None
             parameter.data = converted
-            parameter.grad = None if grad is None else fn(grad)
+        if grad is not None:
+            parameter.grad = fn(grad)

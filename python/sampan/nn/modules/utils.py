@@ -11,7 +11,7 @@ from sampan import Tensor
 from sampan.nn import init
 from sampan.nn.parameter import Parameter
 
-__all__: list[str] = []
+__all__ = ["consume_prefix_in_state_dict_if_present"]
 
 _Device: TypeAlias = sampan.device | str | None
 _DType: TypeAlias = sampan.dtype | None
@@ -46,3 +46,24 @@ def _changed_settings(layer: object, **defaults: object) -> str:
         for name, default in defaults.items()
         if getattr(layer, name) != default
     )
+
+
+def _single(value: _Sizes) -> tuple[int, ...]:
+    return _expand(value, 1)
+
+
+def _triple(value: _Sizes) -> tuple[int, ...]:
+    return _expand(value, 3)
+
+
+def _quadruple(value: _Sizes) -> tuple[int, ...]:
+    return _expand(value, 4)
+
+
+def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:
+    """Take `prefix`, such as "module.", off the keys that have it, in place."""
+    for key in [key for key in state_dict if key.startswith(prefix)]:
+        state_dict[key.removeprefix(prefix)] = state_dict.pop(key)
+    metadata = getattr(state_dict, "_metadata", {})
+    for key in [key for key in metadata if f"{key}.".startswith(prefix)]:
+        metadata[key[len(prefix) :]] = metadata.pop(key)
