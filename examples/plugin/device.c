@@ -437,7 +437,8 @@ SampanStatus sampan_plugin_entry(SampanPlugin* table, size_t room) {
                             OWN(begin_capture),
                             OWN(end_capture),
                             OWN(launch_graph),
-                            OWN(destroy_graph)};
+                            OWN(destroy_graph),
+                            .collectives = &collectives};
   memcpy(table, &own, room < sizeof(own) ? room : sizeof(own));
   return SAMPAN_OK;
 }

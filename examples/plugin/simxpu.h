@@ -17,5 +17,6 @@ SampanStatus enqueue(SampanStream stream, Routine run, const void* arguments, si
 
 extern const SampanKernel kernels[];
 extern const size_t kernel_count;
+extern const SampanCollectives collectives;
 
 #endif

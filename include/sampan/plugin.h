@@ -156,7 +156,10 @@ typedef struct SampanKernel {
 typedef int32_t SampanReduction;
 enum { SAMPAN_SUM, SAMPAN_AVERAGE, SAMPAN_MINIMUM, SAMPAN_MAXIMUM, SAMPAN_PRODUCT };
 
-/* Each queues its work on the stream. Sampan does not call these yet. */
+/* All or none. Each queues its work on the stream, and every rank calls the same ones in the same
+ * order. Tensors are contiguous vectors: of int32, int64, float32 or float64 to be reduced, and
+ * otherwise of bytes. `from` may be `to`, or in all_gather the rank's own part of it. A send may
+ * hold up its stream until the peer receives. */
 typedef struct SampanCollectives {
   size_t struct_size;
   /* One rank makes the identity, and every rank is given a copy. */

@@ -97,10 +97,11 @@ std::shared_ptr<Task> make_rehearsal(const std::shared_ptr<Members>& group,
 std::shared_ptr<Task> make_mpi_task(const std::shared_ptr<Members>& group,
                                     const Exchange& exchange);
 
-bool suits_nccl(const Members& group, const Exchange& exchange);
+/// Whether NCCL or a plug-in's own collectives take it.
+bool suits_device(const Members& group, const Exchange& exchange);
 /// The ranks must have agreed on it.
-std::shared_ptr<Task> make_nccl_task(const std::shared_ptr<Members>& group,
-                                     const Exchange& exchange);
-void close_nccl(Members& group);
+std::shared_ptr<Task> make_device_task(const std::shared_ptr<Members>& group,
+                                       const Exchange& exchange);
+void close_link(Members& group);
 
 }  // namespace sampan::distributed

@@ -128,11 +128,12 @@ Work start(const std::shared_ptr<Members>& group, const Exchange& exchange) {
     Engine::instance().start(task);
     return Work(std::move(task));
   };
-  if (!suits_nccl(*group, exchange)) return launch(make_mpi_task(group, exchange));
+  if (!suits_device(*group, exchange)) return launch(make_mpi_task(group, exchange));
   Exchange marked = exchange;
-  marked.signature += " through NCCL";
+  marked.signature +=
+      exchange.device().type == DeviceType::Cuda ? " through NCCL" : " through the plug-in";
   launch(make_rehearsal(group, marked)).wait();
-  return launch(make_nccl_task(group, marked));
+  return launch(make_device_task(group, marked));
 }
 
 Work agree(const std::shared_ptr<Members>& group, std::string signature) {

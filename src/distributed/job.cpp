@@ -246,7 +246,7 @@ void Group::destroy() const {
   std::erase_if(it.groups, [&](const auto& entry) {
     Members& group = *entry.second;
     if (!is_world && entry.second != members_) return false;
-    close_nccl(group);
+    close_link(group);
     engine.locked([&] {
       group.destroyed = true;
       if (it.mpi != nullptr && entry.second != it.world) it.mpi->comm_free(&group.communicator);

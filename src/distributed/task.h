@@ -14,7 +14,7 @@ namespace sampan::distributed {
 
 using Clock = std::chrono::steady_clock;
 
-struct NcclLink;
+class DeviceLink;
 
 struct Members {
   int size() const { return static_cast<int>(ranks.size()); }
@@ -27,7 +27,7 @@ struct Members {
   /// None in a job of one.
   Handle communicator = 0;
   std::shared_ptr<Members> twin = {};
-  std::shared_ptr<NcclLink> nccl = {};
+  std::shared_ptr<DeviceLink> link = {};
 
   // Under the engine's lock.
   bool destroyed = false;

@@ -50,6 +50,8 @@ class PluginDevice final : public accel::Accelerator {
   accel::Handle end_capture(accel::Handle stream) override;
   void launch_graph(accel::Handle graph, accel::Handle stream) override;
   void destroy_graph(accel::Handle graph) override;
+  const SampanCollectives* collectives() override { return use().collectives; }
+  void check_collective(int32_t status) override { table_.check(status); }
 
  private:
   /// Calls an entry of the table, with each argument cast to its parameter's type.

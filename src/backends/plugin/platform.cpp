@@ -29,6 +29,10 @@ using Kernels = std::map<std::pair<const Op*, DType>, const SampanKernel*>;
   X(allocate_pinned) X(release_pinned) X(fill) X(copy) X(create_stream) X(destroy_stream)        \
   X(query_stream) X(synchronize_stream) X(wait_event) X(add_callback) X(create_event)            \
   X(destroy_event) X(record_event) X(query_event) X(synchronize_event)
+#define SAMPAN_COLLECTIVES(X)                                                                    \
+  X(collectives->make_identity) X(collectives->create) X(collectives->destroy)                   \
+  X(collectives->all_reduce) X(collectives->broadcast) X(collectives->all_gather)                \
+  X(collectives->reduce_scatter) X(collectives->send) X(collectives->receive)
 // clang-format on
 
 void check_table(const SampanPlugin& table) {
@@ -47,6 +51,12 @@ void check_table(const SampanPlugin& table) {
     SAMPAN_REQUIRE(end_capture) SAMPAN_REQUIRE(launch_graph) SAMPAN_REQUIRE(destroy_graph)
   }
   if (table.begin_range != nullptr) SAMPAN_REQUIRE(end_range)
+  if (table.collectives != nullptr) {
+    SAMPAN_CHECK(table.collectives->struct_size >= sizeof(SampanCollectives), RuntimeError,
+                 "its table of collectives has {} bytes, but the entries take {}",
+                 table.collectives->struct_size, sizeof(SampanCollectives));
+    SAMPAN_COLLECTIVES(SAMPAN_REQUIRE)
+  }
   const std::string_view name = table.device_type;
   SAMPAN_CHECK(!name.empty() && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") ==
                                     std::string_view::npos,

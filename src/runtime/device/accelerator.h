@@ -7,6 +7,8 @@
 #include <optional>
 #include <string>
 
+struct SampanCollectives;
+
 namespace sampan::accel {
 
 /// A driver's own name for a stream, an event or a graph.
@@ -77,6 +79,11 @@ class Accelerator {
   virtual Handle end_capture(Handle /*stream*/) { return nullptr; }
   virtual void launch_graph(Handle /*graph*/, Handle /*stream*/) {}
   virtual void destroy_graph(Handle /*graph*/) {}
+
+  /// A plug-in's own, ready for the calling thread to use on this device; else null.
+  virtual const SampanCollectives* collectives() { return nullptr; }
+  /// Throws for a status of theirs that is a failure.
+  virtual void check_collective(int32_t /*status*/) {}
 
   /// Called after the host has waited. Throws, once, for bad values that a kernel has met.
   virtual void report_faults() {}

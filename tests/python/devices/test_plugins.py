@@ -4,6 +4,7 @@ import pytest
 
 import sampan as torch
 from harness import native
+from harness.jobs import SCRIPTS, Job, sampan_run
 from sampan._cli import main
 
 # The reference plug-in under another name, with one change to its table.
@@ -36,6 +37,10 @@ def variant(tmp_path, change):
         ("t->struct_size = offsetof(SampanPlugin, copy)", r"table has \d+ bytes"),
         ("t->query_event = 0", "required entry 'query_event' is null"),
         ("t->launch_graph = 0", "required entry 'launch_graph' is null"),
+        (
+            "static SampanCollectives c; c = *t->collectives, c.send = 0, t->collectives = &c",
+            "required entry 'collectives->send' is null",
+        ),
         ('t->device_type = "cuda"', "'cuda' is already taken"),
         ('t->device_type = "simxpu"', "'simxpu' is already taken"),
         ('t->device_type = "a:b"', "not a lower-case word"),
@@ -78,6 +83,12 @@ def test_the_least_plug_in_conforms_and_a_failed_kernel_raises(tmp_path):
             event.elapsed_time(event)
     """
     native.run_python(code)
+
+
+def test_collectives_go_through_the_plug_in():
+    script = SCRIPTS / "devices.py"
+    status, output = Job(sampan_run(2, script, "simxpu", native.reference_plugin())).finish()
+    assert status == 0 and output.count("passed") == 2, output
 
 
 def test_an_entry_point_is_loaded_when_its_name_is_used(tmp_path):

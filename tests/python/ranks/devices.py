@@ -1,4 +1,4 @@
-"""Collectives of tensors on an accelerator: devices.py TYPE."""
+"""Collectives of tensors on an accelerator: devices.py TYPE [PLUG-IN]."""
 
 import ctypes
 import os
@@ -61,19 +61,33 @@ def train():
     close(model.weight.grad, np.full((1, 3), 1.5))
 
 
+def moves_long_messages():
+    """Each is several of the reference plug-in's letters."""
+    values = torch.arange(5000.0) * (rank + 1)
+    dist.all_reduce(tensor := values.to(device))
+    same(tensor, np.arange(5000.0) * 3)
+
+
+for path in sys.argv[2:]:
+    torch.accelerator.load_plugin(path)
 dist.init_process_group("nccl")
 rank = dist.get_rank()
 device = torch.device(sys.argv[1], rank)
 exchange_everything(dist.new_group(backend="gloo"))
-nccl = ctypes.CDLL(os.environ["DOUBLE_NCCL"])
-assert nccl.double_calls() == 0
+on_gpus = device.type == "cuda"
+if on_gpus:
+    calls = ctypes.CDLL(os.environ["DOUBLE_NCCL"]).double_calls
+    assert calls() == 0
 exchange_everything(None)
-assert nccl.double_calls() > 0
+if on_gpus:
+    assert calls() > 0
+else:
+    moves_long_messages()
 train()
 alone = [dist.new_group([r]) for r in range(2)][rank]
 same(functional.reduce_scatter(torch.ones(2).to(device), "sum", 0, alone), [1, 1])
-with raises(RuntimeError, f"has been used on cuda:{rank}"):
-    dist.all_reduce(torch.ones(1).to(torch.device("cuda", 1 - rank)))
+with raises(RuntimeError, f"has been used on {device}"):
+    dist.all_reduce(torch.ones(1).to(torch.device(device.type, 1 - rank)))
 print("passed")
 if rank == 1:
     os.environ["DOUBLE_LOSES_A_PEER"] = "1"
