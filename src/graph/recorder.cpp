@@ -156,7 +156,10 @@ GraphRecorder* GraphRecorder::enter(CompileOptions options) {
   if (outer != spine_state().recorder) return nullptr;
   if (outer != nullptr) {
     const CompileOptions& inherited = outer->options_;
-    if (!options.memory_budget && (inherited.whole_graph || !options.whole_graph)) return nullptr;
+    const bool asks_more = options.memory_budget ||
+                           (options.whole_graph && !inherited.whole_graph) ||
+                           (options.replays && !inherited.replays);
+    if (!asks_more) return nullptr;
     if (!options.memory_budget) options.memory_budget = inherited.memory_budget;
     options.whole_graph = options.whole_graph || inherited.whole_graph;
     options.replays = options.replays || inherited.replays;

@@ -51,6 +51,14 @@ def test_reduce_overhead_replays_and_still_runs_python(gpu):
     torch.compiler.reset()
 
 
+def test_reduce_overhead_holds_inside_another_compiled_function(gpu):
+    x, before = torch.ones(4, device=gpu), torch._C._replays_made()
+    inner = torch.compile(lambda: (x * 2).sum(), mode="reduce-overhead")
+    assert [torch.compile(lambda: inner() + 1)().item() for _ in range(8)] == [9] * 8
+    assert torch._C._replays_made() > before
+    torch.compiler.reset()
+
+
 def test_reduce_overhead_runs_what_it_cannot_capture(gpu):
     x = torch.eye(2).to(gpu)
     step = torch.compile(lambda: torch.linalg.matrix_exp(x * 0) + 1, mode="reduce-overhead")
