@@ -25,7 +25,7 @@ add_custom_command(
 add_custom_target(sampan_generate DEPENDS ${SAMPAN_GENERATED}/stamp)
 
 # The text of the GPU kernels, which are compiled at run time, becomes part of the library.
-file(GLOB kernel_texts CONFIGURE_DEPENDS src/backends/gpu/kernels/*.cl)
+file(GLOB kernel_texts CONFIGURE_DEPENDS src/backends/gpu/kernels/*.cl src/backends/formulas/*.cl)
 add_custom_command(
   OUTPUT ${SAMPAN_GENERATED}/gpu/texts.cpp
   COMMAND ${CMAKE_COMMAND} "-DFILES=${kernel_texts}" -DOUTPUT=${SAMPAN_GENERATED}/gpu/texts.cpp -P

@@ -8,7 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "backends/accelerator/fallback.h"
-#include "backends/gpu/precision.h"
+#include "backends/gpu/switches.h"
 #include "core/check.h"
 #include "core/geometry.h"
 #include "core/spine.h"
@@ -210,6 +210,11 @@ void bind_accelerator(nb::module_& m) {
       },
       nb::arg(), nb::arg().none());
   m.def("_allows_tf32", [] { return gpu::allow_tf32.load(); });
+  m.def("_has_cudnn", gpu::has_cudnn, nb::call_guard<nb::gil_scoped_release>());
+  m.def("_set_cudnn_switches", [](bool enabled, bool allows_tf32) {
+    gpu::cudnn_enabled = enabled;
+    gpu::cudnn_allows_tf32 = allows_tf32;
+  });
   m.def("_allow_tf32", [](bool allowed) { gpu::allow_tf32 = allowed; });
   m.def("_new_pool", accel::new_pool);
   m.def("_fallback_counts", accel::fallback_counts);

@@ -60,7 +60,7 @@ T simulated_shuffle(T value, int distance) {
   X(atan2) X(ceil) X(copysign) X(cos) X(cosh) X(erf) X(erfc) X(exp) X(expm1) X(fabs) X(floor)      \
   X(fma) X(fmax) X(fmin) X(fmod) X(hypot) X(log) X(log1p) X(pow) X(rint) X(round) X(sin) X(sinh)   \
   X(sqrt) X(tanh) X(trunc) X(tan) X(asin) X(acos) X(atan) X(asinh) X(acosh) X(atanh) X(exp2)       \
-  X(log2) X(log10) X(lgamma)
+  X(log2) X(log10) X(lgamma) X(cbrt)
 // clang-format on
 SIMULATED_ALL(SIMULATED_MATHS)
 

@@ -15,12 +15,9 @@
 #include <string>
 
 #include "backends/gpu/drivers/vendor_api.h"
+#include "double.h"
 #include "sampan/half.h"
 #include "simulated_block.h"
-
-#define REQUIRE(condition) \
-  ((condition) ||          \
-   (std::fprintf(stderr, "%s: broken rule: %s\n", __func__, #condition), std::abort(), false))
 
 namespace {
 
@@ -371,6 +368,11 @@ int set_workspace(void* handle, void* workspace, size_t bytes) {
 }
 
 }  // namespace
+
+int double_device() { return current; }
+bool double_holds(const void* data, size_t bytes) { return is_in(current, data, bytes); }
+bool double_is_capturing(void* stream) { return own_stream(stream).capture != nullptr; }
+int double_enqueue(void* stream, std::function<void()> work) { return enqueue(stream, work); }
 
 using Untyped = void (*)();
 // Gives a function of this file a vendor's name.

@@ -1,5 +1,5 @@
-// Compiles only if vendor_api.h agrees with the vendor's headers. One of CHECK_CUDA, CHECK_CUBLAS
-// and CHECK_HIP says which.
+// Compiles only if vendor_api.h agrees with the vendor's headers. A macro such as CHECK_CUDA says
+// which.
 #include <type_traits>
 
 #include "backends/gpu/drivers/vendor_api.h"
@@ -58,6 +58,24 @@ constexpr cublasStatus_t (*kGemm)(cublasHandle_t, cublasOperation_t, cublasOpera
 #define cublasGemmStridedBatchedEx (*kGemm)
 SAMPAN_CUBLAS_FUNCTIONS(FUNCTION)
 SAMPAN_CUBLAS_CONSTANTS(CONSTANT)
+#endif
+
+#ifdef CHECK_CUDNN
+#include <cudnn.h>
+SAMPAN_CUDNN_FUNCTIONS(FUNCTION)
+SAMPAN_CUDNN_CONSTANTS(CONSTANT)
+#endif
+
+#ifdef CHECK_CUFFT
+#include <cufftXt.h>
+SAMPAN_CUFFT_FUNCTIONS(FUNCTION)
+SAMPAN_CUFFT_CONSTANTS(CONSTANT)
+#endif
+
+#ifdef CHECK_CUSOLVER
+#include <cusolverDn.h>
+SAMPAN_CUSOLVER_FUNCTIONS(FUNCTION)
+SAMPAN_CUSOLVER_CONSTANTS(CONSTANT)
 #endif
 
 #ifdef CHECK_HIP

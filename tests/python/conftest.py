@@ -28,6 +28,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     target.device = config.getoption("--device")
+    if target.is_gpu():
+        sampan.backends.cudnn.allow_tf32 = False
     if target.device == "simxpu":
         native.load_reference_plugin()
     if config.getoption("--sample"):

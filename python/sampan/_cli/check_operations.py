@@ -65,6 +65,30 @@ def _factoring(x: Inputs) -> list[Tensor]:
     return [sampan.linalg.solve(matrices.flip(1), x(9, 2)), sampan.cholesky_inverse(factor)]
 
 
+def _decompositions(x: Inputs) -> list[Tensor]:
+    """Vectors are multiplied back together, since their signs are arbitrary."""
+    tall, square = x(2, 70, 3), x(5, 5)
+    u, s, vh = sampan.linalg.svd(tall, full_matrices=False)
+    values, vectors = sampan.linalg.eigh(square + square.T)
+    return [*sampan.linalg.qr(x(270, 2)), s, u @ vh, vectors * values.abs() @ vectors.T]
+
+
+def _special(x: Inputs) -> list[Tensor]:
+    special = sampan.special
+    functions = (sampan.digamma, special.erfcx, special.i0e, special.bessel_y1)
+    return [*(f(x(9) + 3) for f in functions), sampan.igamma(x(9).detach() + 3, x(9) + 3)]
+
+
+def _variates(x: Inputs) -> list[Tensor]:
+    rates = x(9).detach().abs() * 30
+    return [sampan.poisson(rates), sampan.binomial(rates * 9, rates / 60)]
+
+
+def _recurrent(x: Inputs) -> list[Tensor]:
+    cells = sampan.nn.LSTMCell(3, 5).to(x.device), sampan.nn.GRUCell(3, 5).to(x.device)
+    return [*cells[0](x(2, 3), (x(2, 5), x(2, 5))), cells[1](x(2, 3), x(2, 5))]
+
+
 def _compiled(x: Inputs) -> Tensor:
     def chain(a: Tensor, b: Tensor) -> Tensor:
         return ((a * b + 1).tanh() * (a > 0)).half()
@@ -80,6 +104,9 @@ OPERATIONS: dict[str, Operation] = {
     "complex numbers": lambda x: (sampan.complex(x(9), x(9)).exp().conj() / (2 + 1j)).cumsum(0),
     "fourier transforms": lambda x: [sampan.fft.rfft(x(2, 56)), sampan.fft.irfft(x(6, 2), 11, 0)],
     "cooperative factoring": _factoring,
+    "cooperative decompositions": _decompositions,
+    "matrix exponential": lambda x: sampan.linalg.matrix_exp(x(2, 4, 4)),
+    "special functions": _special,
     "joining": lambda x: sampan.cat([x(3, 4).flip(0), x(4, 3).T], 1).unfold(1, 3, 1),
     "cooperative sums": _lines(lambda x, n: x(3, n).sum(1)),
     "cooperative extremes": _lines(lambda x, n: x(3, n).max(1).values),
@@ -129,6 +156,8 @@ OPERATIONS: dict[str, Operation] = {
         F.dropout(x(37)),
         sampan.multinomial(x(2, 9).detach().abs(), 5, replacement=True),
     ],
+    "variates": _variates,
+    "recurrent cells": _recurrent,
     "sgd": _steps(sampan.optim.SGD, momentum=0.9),
     "adam": _steps(sampan.optim.AdamW),
     "adadelta": _steps(sampan.optim.Adadelta),
@@ -149,7 +178,9 @@ def results_of(operation: Operation, device: sampan.device | str) -> list[Tensor
 
 def compare(operation: Operation, device: sampan.device) -> None:
     """Raise unless the operation's results and gradients on `device` are close to the CPU's."""
-    pairs = list(zip(results_of(operation, device), results_of(operation, "cpu"), strict=True))
+    cudnn = sampan.backends.cudnn
+    with cudnn.flags(enabled=cudnn.enabled, allow_tf32=False):
+        pairs = list(zip(results_of(operation, device), results_of(operation, "cpu"), strict=True))
     has_halves = any(wanted.dtype in (sampan.half, sampan.bfloat16) for _, wanted in pairs)
     for number, (found, wanted) in enumerate(pairs):
         if (found.dtype, found.shape) != (wanted.dtype, wanted.shape):

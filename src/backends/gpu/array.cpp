@@ -163,6 +163,20 @@ Array Array::as_integers() const {
   return view;
 }
 
+Array Array::parts() const {
+  if (!in_memory() || !is_complex(dtype())) return padded(1);
+  Array view = with_dim(-1, 2);
+  view.element = element_of(real_dtype(dtype()));
+  for (int64_t& step : view.steps) step *= 2;
+  view.steps.back() = 1;
+  return view;
+}
+
+bool Array::is_packed() const {
+  if (reinterpret_cast<uintptr_t>(data) % 16 != 0 || !can_merge(0, rank())) return false;
+  return count() <= 1 || merged(0, rank()).step(0) == 1;
+}
+
 bool Array::can_merge(int64_t first, int64_t count) const {
   if (is_uniform() || this->count() == 0) return true;
   const int64_t* inner = nullptr;

@@ -44,7 +44,11 @@ struct Array {
   Array broadcast(IntRef shape) const;
   /// The same bits as integers, which copies keep exactly. Not for complex128.
   Array as_integers() const;
+  /// Real, with one more dimension: the two parts of a complex element, or a real one alone.
+  Array parts() const;
 
+  /// Contiguous, and aligned as the vendors' libraries need.
+  bool is_packed() const;
   bool can_merge(int64_t first, int64_t count) const;
   /// `count` dimensions as one; a temporary copy if no view can be.
   Array merged(int64_t first, int64_t count) const;

@@ -18,7 +18,7 @@ SAMPAN_SHARED_ENUM(Element, Bool, UInt8, Int8, Int16, Int32, Int64, Float16, BFl
                    Float64, Complex64, Complex128, Absent, RealNumber, WholeNumber, Position);
 static_assert(static_cast<int>(Element::Complex128) == static_cast<int>(DType::Complex128));
 
-/// The functions of pointwise.cl and complex.cl.
+/// The functions of pointwise.cl, complex.cl and transcendental.cl.
 SAMPAN_SHARED_ENUM(Function, Copy, Conjugate, NegatedConjugate, Add, AddScaled, Sub, SubScaled, Mul,
                    Divide, FloorDivide, TruncDivide, Remainder, Fmod, Pow, Maximum, Minimum, Clamp,
                    Where, Eq, Ne, Lt, Le, LogicalNot, BitwiseNot, BitwiseAnd, BitwiseOr, BitwiseXor,
@@ -26,7 +26,15 @@ SAMPAN_SHARED_ENUM(Function, Copy, Conjugate, NegatedConjugate, Add, AddScaled, 
                    Expm1, Log, Log1p, Sqrt, Rsqrt, Reciprocal, Sin, Cos, Erf, Erfc, Relu, Sigmoid,
                    Tanh, Silu, Gelu, GeluTanh, LeakyRelu, Elu, Softplus, Hardsigmoid, Hardswish,
                    MaskOutside, LogLoss, LogitLoss, Tan, Asin, Acos, Atan, Sinh, Cosh, Asinh, Acosh,
-                   Atanh, Exp2, Log2, Log10, Lgamma, Atan2, Hypot, Copysign, Gcd);
+                   Atanh, Exp2, Log2, Log10, Lgamma, Atan2, Hypot, Copysign, Gcd, Digamma, Zeta,
+                   GammaBelow, GammaAbove, GammaSlope, InverseErf, ScaledErfc, NormalQuantile,
+                   BesselI0, BesselI1, ScaledBesselI0, ScaledBesselI1, ScaledBesselK0,
+                   ScaledBesselK1, BesselJ0, BesselJ1, BesselY0, BesselY1);
+
+/// These compute in float64, and are too long to be part of a fused loop.
+constexpr bool is_special(Function function) {
+  return function >= Function::Digamma && function <= Function::BesselY1;
+}
 
 /// `scale` times a derivative of an activation, as a function of (input, scale, parameter).
 constexpr Function derivative_of(Function activation, int64_t order) {

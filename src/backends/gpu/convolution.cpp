@@ -1,8 +1,10 @@
-// Convolution as matrix products over unfolded windows, and depthwise convolution directly.
+// Convolution by the vendor's library, or else as matrix products over unfolded windows. Depthwise
+// convolution is done directly.
 #include "schema/convolution.h"
 
 #include <algorithm>
 
+#include "backends/gpu/switches.h"
 #include "backends/gpu/windows.h"
 
 namespace sampan::gpu {
@@ -28,6 +30,7 @@ class Convolution {
         pixels_(volume(windows_.count)) {}
 
   void forward(const Array& bias) const {
+    if (by_vendor(Unknown::Result)) return add_bias(result_, bias);
     const Array weights = matrices(filter_);
     if (is_depthwise()) {
       const Array out = result_.split(1, groups_);
@@ -46,6 +49,7 @@ class Convolution {
   }
 
   void transposed(const Array& bias) const {
+    if (by_vendor(Unknown::Image)) return add_bias(image_, bias);
     const Array weights = matrices(filter_);
     if (is_depthwise()) {
       const Array source = result_.split(1, groups_);
@@ -62,6 +66,7 @@ class Convolution {
 
   void weight() const {
     if (result_.count() == 0) return copy(filter_, Array::number(0));
+    if (by_vendor(Unknown::Filter)) return;
     bool first = true;
     for_each_batch(filter_.count(), [&](const Array& image, const Array& result) {
       // Each image has a sum of its own, and those are then added up.
@@ -90,6 +95,21 @@ class Convolution {
   }
 
  private:
+  using Unknown = ConvolutionLibrary::Unknown;
+
+  bool by_vendor(Unknown unknown) const {
+    if (is_depthwise() || !cudnn_enabled) return false;
+    ConvolutionLibrary* const library = current_driver().convolutions();
+    return library != nullptr &&
+           library->convolve({unknown, image_, filter_, result_, windows_.stride, windows_.padding,
+                              windows_.dilation, groups_});
+  }
+
+  void add_bias(const Array& out, const Array& bias) const {
+    if (bias.present())
+      apply(Function::Add, kernel_dtype(out.dtype()), out, {out, bias.padded(axes_)});
+  }
+
   bool is_depthwise() const { return filter_.size(1) == 1; }
   /// [groups, O / groups, C / groups * taps]
   Array matrices(const Array& filter) const {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "backends/gpu/libraries.h"
 #include "runtime/device/accelerator.h"
 #include "sampan/dtype.h"
 #include "sampan/error.h"
@@ -70,6 +71,10 @@ class Driver : public accel::Accelerator {
   /// The bytes that the vendor's BLAS works in; none if it is missing.
   virtual std::optional<size_t> blas_workspace() { return std::nullopt; }
   virtual void multiply(Handle /*stream*/, const Gemm& /*gemm*/) {}
+  /// Each is opened on first use, and is null if it is missing.
+  virtual ConvolutionLibrary* convolutions() { return nullptr; }
+  virtual FourierLibrary* transforms() { return nullptr; }
+  virtual SolverLibrary* solver() { return nullptr; }
 
   /// From the disk cache, if it is there.
   Handle kernel_for(const std::string& source);

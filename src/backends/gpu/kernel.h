@@ -24,6 +24,13 @@ class Step : public accel::Workspace {
   explicit Step(std::string_view name) : Workspace(current().stream(), name) {}
 };
 
+/// Scratch that is aligned as the vendors' libraries need.
+inline std::byte* library_workspace(size_t bytes) {
+  constexpr size_t kAlignment = 256;
+  std::byte* const start = accel::Workspace::current().take(bytes + kAlignment);
+  return start + -reinterpret_cast<uintptr_t>(start) % kAlignment;
+}
+
 /// In the device's memory, even if it is a host tensor without dimensions.
 inline Array resident(const Tensor& tensor) {
   const Array array = tensor;

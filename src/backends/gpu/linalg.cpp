@@ -1,32 +1,19 @@
-// Cholesky and LU factors, and solving with triangles. A block does a whole matrix, which suits
-// batches of small ones. A large one is quicker on the CPU, transfers included, and goes there.
+// Cholesky and LU factors, and solving with triangles. A block does the whole of a small matrix. A
+// large one goes to the vendor's solver, or is halved, which leaves most of the work to products.
 #include "schema/linalg.h"
 
+#include <algorithm>
 #include <numeric>
 #include <vector>
 
-#include "backends/gpu/kernel.h"
+#include "backends/gpu/matrices.h"
 #include "core/matrix_errors.h"
-#include "runtime/device/runtime.h"
 
 namespace sampan::gpu {
 namespace {
 
-constexpr int64_t kLargestSide = 512;
-
-bool is_small(const Tensor& matrices) {
-  return matrices.extent(-2) <= kLargestSide && matrices.extent(-1) <= kLargestSide;
-}
-
-template <class Args>
-bool accepts_matrix(const Args& a) {
-  return is_small(a.matrix);
-}
-
-template <class Args>
-bool accepts_system(const Args& a) {
-  return is_small(a.matrix) && is_small(a.right);
-}
+/// The most columns of a tall matrix that one block factors or solves for.
+constexpr int64_t kPanel = 16;
 
 void run_blocks(const char* name, const Array& out, const Array& x, const Array& pivots,
                 bool unit) {
@@ -41,10 +28,40 @@ void run_blocks(const char* name, const Array& out, const Array& x, const Array&
   launch.run(launch.space("batches", dims) * kThreads);
 }
 
-/// An upper triangle is a lower one read backwards.
+void subtract_product(const Array& out, const Array& left, const Array& right) {
+  if (out.count() == 0) return;
+  const Step step("update");
+  const Array negated = Array::temporary(right.sizes, right.dtype());
+  calculate(Function::Neg, negated, right);
+  multiply_matrices(out, left, negated, out);
+}
+
+/// Overwrites `out` with the solution for one triangle.
 void substitute(const Array& out, const Array& triangle, bool upper, bool unit) {
-  if (!upper) return run_blocks("substitute", out, triangle, {}, unit);
-  run_blocks("substitute", out.reversed(-2), triangle.reversed(-2).reversed(-1), {}, unit);
+  const int64_t n = out.size(-2);
+  if (n > kSmallSide) {
+    // The half that is solved for first starts at `early`.
+    const int64_t half = n / 2;
+    const int64_t early = upper ? n - half : 0;
+    const int64_t late = upper ? 0 : half;
+    const Array known = out.narrowed(-2, early, half);
+    const Array rest = out.narrowed(-2, late, n - half);
+    const Array rest_rows = triangle.narrowed(-2, late, n - half);
+    substitute(known, triangle.narrowed(-2, early, half).narrowed(-1, early, half), upper, unit);
+    subtract_product(rest, rest_rows.narrowed(-1, early, half), known);
+    return substitute(rest, rest_rows.narrowed(-1, late, n - half), upper, unit);
+  }
+  // An upper triangle is a lower one read backwards.
+  const Array x = upper ? out.reversed(-2) : out;
+  const Array lower = upper ? triangle.reversed(-2).reversed(-1) : triangle;
+  // Panels of columns are a further batch.
+  const int64_t panels = out.size(-1) > kSmallSide ? out.size(-1) / kPanel : 0;
+  if (panels > 0) {
+    run_blocks("substitute",
+               x.narrowed(-1, 0, panels * kPanel).split(-1, panels).transposed(-3, -2),
+               lower.with_dim(-3), {}, unit);
+  }
+  run_blocks("substitute", columns_from(x, panels * kPanel), lower, {}, unit);
 }
 
 /// `pivots` is a column for each matrix of `out`.
@@ -57,9 +74,7 @@ void exchange_rows(const Array& out, const Array& pivots, bool undoes) {
 }
 
 void find_failures(const Array& info, const Array& matrices, bool positive) {
-  Array diagonal = matrices.without_dims(matrices.rank() - 1);
-  diagonal.sizes.back() = std::min(matrices.size(-2), matrices.size(-1));
-  diagonal.steps.back() += matrices.step(-1);
+  const Array diagonal = diagonal_of(matrices);
   Launch launch("complex linalg", "first_failure", DType::Complex128, diagonal.sizes,
                 {{"x", diagonal}, {"out", info.padded(1)}});
   launch.option("positive", positive).run_along(-1, 1);
@@ -67,24 +82,85 @@ void find_failures(const Array& info, const Array& matrices, bool positive) {
 
 /// Programs catch this error where it arises, so the host waits. `info` is contiguous.
 void raise_failure(const Array& info, const Tensor& matrices, std::string (*problem)(int32_t)) {
-  std::vector<int32_t> places(info.count());
-  accel::Workspace::current().stream().download(places.data(), info.data,
-                                                places.size() * sizeof(int32_t));
+  const std::vector<int32_t> places = fetch<int32_t>(info);
   for (int64_t i = 0; i < std::ssize(places); ++i) {
     if (places[i] != 0) refuse_matrix(matrices, i, problem(places[i]));
   }
 }
 
-void run_cholesky(const op::RawCholesky& a, Outputs out) {
-  run_blocks("factor", out[0], a.matrix, {}, false);
-  find_failures(out[1], out[0], true);
-  if (a.check) raise_failure(out[1], a.matrix, failed_pivot);
+/// In place, from the lower triangle.
+void factor_cholesky(const Array& a) {
+  if (a.size(-1) <= kSmallSide) return run_blocks("factor", a, a, {}, false);
+  const Step step("halves");
+  const int64_t half = a.size(-1) / 2;
+  const Array first = corner(a, half, half);
+  const Array below = rows_from(a, half).narrowed(-1, 0, half);
+  const Array rest = columns_from(rows_from(a, half), half);
+  factor_cholesky(first);
+  substitute(below.transposed(), conjugated(first), false, false);
+  subtract_product(rest, below, conjugated(below).transposed());
+  factor_cholesky(rest);
+  copy(columns_from(a, half).narrowed(-2, 0, half), Array::number(0));
 }
 
-void run_lu(const op::RawLu& a, Outputs out) {
-  run_blocks("factor", out[0], a.matrix, out[1], false);
-  find_failures(out[2], out[0], false);
-  if (a.check) raise_failure(out[2], a.matrix, zero_pivot);
+void run_cholesky(const op::RawCholesky& args, Outputs out) {
+  const Array factor = stacked(out[0]);
+  const Array info = flat(out[1]);
+  if (SolverLibrary* solver = solver_for(factor)) {
+    const Array a = by_columns(factor.size(0), factor.size(1), factor.size(2), factor.dtype());
+    copy(a, stacked(args.matrix));
+    const Array failed = solver->solve({SolverLibrary::Routine::Cholesky, a});
+    keep_lower(factor, a);
+    // It lets an infinite pivot pass.
+    find_failures(info, factor, true);
+    apply(Function::Where, DType::Int64, info, {failed, failed, info});
+  } else {
+    copy(out[0], args.matrix);
+    factor_cholesky(factor);
+    find_failures(info, factor, true);
+  }
+  if (args.check) raise_failure(info, args.matrix, failed_pivot);
+}
+
+/// In place.
+void factor_lu(const Array& a, const Array& pivots) {
+  const int64_t m = a.size(-2);
+  const int64_t n = a.size(-1);
+  if (n <= kPanel || std::max(m, n) <= kSmallSide) return run_blocks("factor", a, a, pivots, false);
+  const int64_t half = std::min(m, n / 2);
+  const Array left = a.narrowed(-1, 0, half);
+  const Array right = columns_from(a, half);
+  const Array earlier = pivots.narrowed(-1, 0, half);
+  factor_lu(left, earlier);
+  exchange_rows(right, earlier.padded(1), false);
+  substitute(right.narrowed(-2, 0, half), corner(a, half, half), false, true);
+  if (half == m) return;
+  const Array later = columns_from(pivots, half);
+  subtract_product(rows_from(right, half), rows_from(left, half), right.narrowed(-2, 0, half));
+  factor_lu(rows_from(right, half), later);
+  exchange_rows(rows_from(left, half), later.padded(1), false);
+  apply(Function::Add, DType::Int64, later, {later, Array::number(half)});
+}
+
+void run_lu(const op::RawLu& args, Outputs out) {
+  const Array factors = out[0];
+  if (factors.count() == 0 || std::max(factors.size(-2), factors.size(-1)) <= kSmallSide) {
+    run_blocks("factor", factors, args.matrix, out[1], false);
+  } else {
+    const Array peaks = peaks_of(args.matrix);
+    copy_finite(factors, args.matrix, peaks);
+    if (SolverLibrary* solver = solver_for(factors)) {
+      const Array pivots = Array::temporary(out[1].extents(), DType::Int64);
+      solver->solve(
+          {SolverLibrary::Routine::Lu, stacked(factors), pivots.merged(0, pivots.rank() - 1)});
+      copy(out[1], pivots);
+    } else {
+      factor_lu(factors, out[1]);
+    }
+    spoil(factors, peaks);
+  }
+  find_failures(out[2], factors, false);
+  if (args.check) raise_failure(out[2], args.matrix, zero_pivot);
 }
 
 void run_solve_triangular(const op::RawSolveTriangular& a, Outputs out) {
@@ -117,10 +193,10 @@ void run_log_det_change(const op::RawLogDetChange& /*args*/, Outputs out) {
 
 }  // namespace
 
-SAMPAN_GPU_KERNEL(RawCholesky, run_cholesky, accepts_matrix<op::RawCholesky>);
-SAMPAN_GPU_KERNEL(RawLu, run_lu, accepts_matrix<op::RawLu>);
-SAMPAN_GPU_KERNEL(RawSolveTriangular, run_solve_triangular, accepts_system<op::RawSolveTriangular>);
-SAMPAN_GPU_KERNEL(RawSolveFactored, run_solve_factored, accepts_system<op::RawSolveFactored>);
+SAMPAN_GPU_KERNEL(RawCholesky, run_cholesky);
+SAMPAN_GPU_KERNEL(RawLu, run_lu);
+SAMPAN_GPU_KERNEL(RawSolveTriangular, run_solve_triangular);
+SAMPAN_GPU_KERNEL(RawSolveFactored, run_solve_factored);
 SAMPAN_GPU_KERNEL(RawRowOrder, run_row_order);
 SAMPAN_GPU_KERNEL(RawLogDetChange, run_log_det_change);
 

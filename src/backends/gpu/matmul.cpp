@@ -3,20 +3,16 @@
 #include <numeric>
 
 #include "backends/gpu/kernel.h"
-#include "backends/gpu/precision.h"
+#include "backends/gpu/switches.h"
 #include "core/int_math.h"
 #include "runtime/device/runtime.h"
 #include "schema/matrix.h"
 
 namespace sampan::gpu {
-
-std::atomic<bool> allow_tf32 = false;
-
 namespace {
 
 /// The side of the square that a block of matmul.cl makes.
 constexpr int64_t kTile = 64;
-constexpr int64_t kWorkspaceAlignment = 256;
 
 void multiply_ourselves(const Array& out, const Array& left, const Array& right,
                         const Array& addend) {
@@ -64,12 +60,6 @@ void multiply_by_vendor(const Array& out, const Array& left, const Array& right,
   if (!leading_dimension(c))
     std::tie(c, a, b) = std::tuple(c.transposed(), b.transposed(), a.transposed());
 
-  accel::Workspace& scratch = accel::Workspace::current();
-  std::byte* workspace = nullptr;
-  if (workspace_bytes != 0) {
-    workspace = scratch.take(workspace_bytes + kWorkspaceAlignment);
-    workspace += -reinterpret_cast<uintptr_t>(workspace) % kWorkspaceAlignment;
-  }
   const auto size = [](int64_t value) { return static_cast<int>(value); };
   const Gemm gemm{a.dtype(),
                   out.dtype(),
@@ -82,10 +72,11 @@ void multiply_by_vendor(const Array& out, const Array& left, const Array& right,
                   blas_matrix(c),
                   addend.present() ? 1.0 : 0.0,
                   allow_tf32 && a.dtype() == DType::Float32,
-                  workspace};
-  scratch.stream().submit([&driver = current_driver(), gemm](accel::Stream& stream) {
-    driver.multiply(stream.handle, gemm);
-  });
+                  workspace_bytes != 0 ? library_workspace(workspace_bytes) : nullptr};
+  accel::Workspace::current().stream().submit(
+      [&driver = current_driver(), gemm](accel::Stream& stream) {
+        driver.multiply(stream.handle, gemm);
+      });
   if (result.data != out.data) copy(out, result);
 }
 

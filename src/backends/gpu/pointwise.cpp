@@ -11,6 +11,7 @@
 #include "schema/complex.h"
 #include "schema/elementary.h"
 #include "schema/logic.h"
+#include "schema/sampling.h"
 #include "schema/special.h"
 #include "schema/unary.h"
 
@@ -53,7 +54,17 @@ constexpr Entry kEntries[] = {
     {&op::Silu::op, F::Silu}, {&op::Gelu::op, F::Gelu}, {&op::LeakyRelu::op, F::LeakyRelu, 1},
     {&op::Elu::op, F::Elu, 1}, {&op::Softplus::op, F::Softplus, 2}, {&op::Hardtanh::op, F::Clamp, 2},
     {&op::Hardsigmoid::op, F::Hardsigmoid}, {&op::Hardswish::op, F::Hardswish},
-    {&op::RawMaskOutside::op, F::MaskOutside, 2}, {&op::RawActivationDerivative::op, F::Copy}};
+    {&op::RawMaskOutside::op, F::MaskOutside, 2}, {&op::RawActivationDerivative::op, F::Copy},
+    {&op::Digamma::op, F::Digamma}, {&op::SpecialZeta::op, F::Zeta}, {&op::Igamma::op, F::GammaBelow},
+    {&op::Igammac::op, F::GammaAbove}, {&op::RawGammaSlope::op, F::GammaSlope},
+    {&op::Erfinv::op, F::InverseErf}, {&op::SpecialErfcx::op, F::ScaledErfc},
+    {&op::SpecialNdtri::op, F::NormalQuantile}, {&op::I0::op, F::BesselI0},
+    {&op::SpecialI1::op, F::BesselI1}, {&op::SpecialI0e::op, F::ScaledBesselI0},
+    {&op::SpecialI1e::op, F::ScaledBesselI1}, {&op::SpecialBesselJ0::op, F::BesselJ0},
+    {&op::SpecialBesselJ1::op, F::BesselJ1}, {&op::SpecialBesselY0::op, F::BesselY0},
+    {&op::SpecialBesselY1::op, F::BesselY1},
+    {&op::SpecialScaledModifiedBesselK0::op, F::ScaledBesselK0},
+    {&op::SpecialScaledModifiedBesselK1::op, F::ScaledBesselK1}};
 // clang-format on
 
 /// In the order of Activation.
@@ -109,7 +120,10 @@ void run_pointwise(const Call& call, Outputs out) {
 
 }  // namespace
 
-bool has_formula(const Op& op) { return find_entry(op) != std::end(kEntries); }
+bool has_formula(const Op& op) {
+  const Entry* entry = find_entry(op);
+  return entry != std::end(kEntries) && !is_special(entry->function);
+}
 
 Formula formula_of(const Op& op, Span<Attr> attrs, DType result) {
   if (&op == &op::RawActivationDerivative::op) {
@@ -139,6 +153,10 @@ void apply(Function function, DType compute, const Array& out, Span<Array> input
   if (is_complex(compute)) {
     Launch launch("complex", "complex", DType::Complex128, out.sizes, arrays);
     launch.option("function", function).integers("imaginary", imaginary).run_elementwise(false);
+  } else if (is_special(function)) {
+    Launch launch("special transcendental", "transcendental", DType::Float64, out.sizes,
+                  Span<Launch::Named>(arrays).first(3));
+    launch.option("function", function).run_elementwise(false);
   } else {
     Launch launch("activation pointwise", "pointwise", compute, out.sizes, arrays);
     launch.option("function", function).run_elementwise();

@@ -4,6 +4,7 @@
 
 #include "backends/gpu/kernel.h"
 #include "core/int_math.h"
+#include "schema/sampling.h"
 
 namespace sampan::gpu {
 namespace {
@@ -87,6 +88,22 @@ void run_categories(const op::RawCategories& a, Outputs out) {
   rank(drawn, spare, 1, false);
 }
 
+void draw_variates(const Array& out, const Array& key, bool counts, const Array& x,
+                   const Array& trials = {}) {
+  Launch launch("special variates random", "variates", DType::Float64, out.count(),
+                {{"out", flat(out)}, {"x", flat(x)}, {"trials", flat(trials)}, {"key", flat(key)}});
+  launch.option("counts", counts).integer("count", out.count());
+  launch.integer("key_step", flat(key).step(0)).run(out.count());
+}
+
+void run_gamma(const op::RawGammaDraws& a, Outputs out) {
+  draw_variates(out[0], a.key, false, a.shape);
+}
+
+void run_counts(const op::RawCountDraws& a, Outputs out) {
+  draw_variates(out[0], a.key, true, a.rate, a.trials);
+}
+
 }  // namespace
 
 void draw_mask(const Array& kept, const Array& key, double p) {
@@ -98,5 +115,7 @@ SAMPAN_GPU_KERNEL(RawGaussian, run_gaussian);
 SAMPAN_GPU_KERNEL(RawIntegers, run_integers);
 SAMPAN_GPU_KERNEL(RawDropout, run_dropout, accepts_dropout);
 SAMPAN_GPU_KERNEL(RawCategories, run_categories);
+SAMPAN_GPU_KERNEL(RawGammaDraws, run_gamma);
+SAMPAN_GPU_KERNEL(RawCountDraws, run_counts);
 
 }  // namespace sampan::gpu

@@ -1,11 +1,16 @@
 """The paths of the GPU kernels that the operation table's small tensors do not reach."""
 
 import itertools
+import re
 
+import numpy as np
 import pytest
+import scipy.linalg
+import scipy.special
 
 import sampan as torch
-from harness import target
+from harness import factorisations, native, target
+from opgen.schema import read_family
 from sampan._cli.check_operations import compare
 from sampan.nn import functional as F
 from sampan.nn import fused
@@ -82,6 +87,67 @@ def test_high_derivatives(gpu, activation):
         return found
 
     compare(derivatives, gpu)
+
+
+def test_the_primitives_without_a_kernel():
+    """As docs/devices.md lists them. Transfers and collectives need none."""
+    sources = native.ROOT.glob("src/backends/*/*.cpp")
+    text = "".join(path.read_text() for path in sources if path.parent.name != "cpu")
+    if not text:
+        pytest.skip("the sources are not here")
+    served = set(re.findall(r"(?:GPU_KERNEL\(|\{&op::|register_kernel<op::)(\w+)", text))
+    schema = [op for path in native.ROOT.glob("ops/*.yaml") for op in read_family(path)]
+    missing = {op.name for op in schema if op.kind == "primitive" and op.struct not in served}
+    assert {name for name in missing if not name.startswith("_comm_")} == {"_eig"}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
+def test_large_factorisations(gpu, dtype, everything):
+    factorisations.check_square(2, 131 if everything else 67, dtype, gpu)
+    for rows, columns in [(70, 33), (18, 81)] + [(300, 70), (66, 150)] * everything:
+        factorisations.check_rectangle(2, rows, columns, dtype, gpu)
+
+
+@pytest.mark.parametrize("n", [3, 70])
+def test_matrices_that_cannot_be_factored(gpu, n):
+    factorisations.check_failures(n, gpu)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128])
+def test_awkward_spectra(gpu, dtype):
+    a, eye = factorisations.draw((6, 6), dtype), torch.eye(6, dtype=dtype)
+    graded = a * torch.logspace(0, -100, 6, dtype=torch.double)
+    low_rank, ones = a[:, :2] @ a[:2], torch.ones_like(a)
+    stack = [a * 1e300, a * 1e-290, a * 0, ones, ones.triu(1), eye, eye.flip(0), low_rank]
+    stack = torch.stack([*stack, graded, graded.T, torch.linalg.qr(a).Q])
+    for matrices in (stack, stack[..., :5], stack[:, :1]):
+        factorisations.check_orthogonal(matrices, gpu)
+    for matrices in (stack, stack[:, :5, :5], stack[:, :1, :1]):
+        factorisations.check_eigh(matrices + matrices.mH, gpu)
+    u, _, vh = torch.linalg.svd(torch.empty(2, 0, 3, dtype=dtype, device=gpu))
+    assert u.shape == (2, 0, 0) and vh.cpu().equal(eye[:3, :3].expand(2, 3, 3))
+
+
+def test_exponentials_of_every_size(gpu):
+    a = np.array([[[0, 0], [0, 0]], [[-50, 1], [0, -51]], [[1, 1e9], [0, -1]], [[0, 30], [-30, 0]]])
+    found = torch.linalg.matrix_exp(torch.tensor(a, device=gpu)).cpu()
+    np.testing.assert_allclose(found, scipy.linalg.expm(a), rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["j0", "j1", "y0", "y1"])
+def test_bessel_functions_on_both_sides_of_each_method(gpu, name):
+    x = np.concatenate([np.geomspace(1e-300, 1, 200), np.linspace(1, 40, 400), [1e3, 1e6]])
+    found = getattr(torch.special, f"bessel_{name}")(torch.tensor(x, device=gpu)).cpu()
+    wanted = getattr(scipy.special, f"{name[0]}v")(int(name[1]), x)
+    np.testing.assert_allclose(found, wanted, rtol=2e-13, atol=2e-15)
+
+
+def test_gamma_variates_and_their_slopes(gpu):
+    def draw(x):
+        shapes = (x(50, dtype=torch.double) * 3).exp()
+        return torch.distributions.Gamma(shapes, shapes * 0 + 1).rsample()
+
+    compare(draw, gpu)
 
 
 def test_past_2_to_the_32_elements(gpu, everything):

@@ -17,7 +17,7 @@ from sampan._cli.check_operations import OPERATIONS
 
 NATIVE = ROOT / "tests/native"
 TEXTS = "".join(path.read_text() for path in (ROOT / "src/backends/gpu/kernels").glob("*.cl"))
-KERNELS = {*re.findall(r"#ifdef KERNEL_(\w+)", TEXTS), "matmul", "random", "fft", "loop"}
+KERNELS = {*re.findall(r"#ifdef KERNEL_(\w+)", TEXTS), "matmul", "fft", "loop"}
 LIBRARIES = {"cuda": ("CUDA", "NVRTC", "CUBLAS"), "hip": ("HIP", "HIPRTC", "ROCBLAS")}
 # Real GPUs specialise every launch, which here would take a compilation for each.
 SHARED_KERNELS = {"SAMPAN_SPECIALIZE_FROM": str(2**62)}
@@ -46,14 +46,18 @@ def double(vendor):
     options = ["-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/src", f"-I{ROOT}/include"]
     options += [f'-DSIMULATED_HEADER="{NATIVE}/simulated_kernel.h"', *["-DAMD"] * (vendor == "hip")]
     path = native.shared_library(vendor, [NATIVE / "vendor_double.cpp"], *options, compiler="c++")
-    return {
-        "DOUBLE_FOLDER": str(native.folder()),
-        "SAMPAN_CACHE_DIR": str(native.folder() / vendor),
-    } | {
-        f"SAMPAN_{name}_LIBRARY": str(path) if owner == vendor else "missing"
-        for owner, names in LIBRARIES.items()
-        for name in names
-    }
+    return (
+        {
+            "DOUBLE_FOLDER": str(native.folder()),
+            "SAMPAN_CACHE_DIR": str(native.folder() / vendor),
+        }
+        | {
+            f"SAMPAN_{name}_LIBRARY": str(path) if owner == vendor else "missing"
+            for owner, names in LIBRARIES.items()
+            for name in names
+        }
+        | {f"SAMPAN_{name}_LIBRARY": "missing" for name in ("CUDNN", "CUFFT", "CUSOLVER")}
+    )
 
 
 def conform(device, words, **options):

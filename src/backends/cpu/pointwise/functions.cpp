@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/cpu/pointwise/special_functions.h"
+#include "backends/cpu/formulas.h"
 #include "backends/cpu/pointwise/tile.h"
 #include "schema/elementary.h"
 #include "schema/special.h"
@@ -71,23 +71,23 @@ SAMPAN_CPU_TILES(Hypot, kBinary<::hypot>);
 SAMPAN_CPU_TILES(Copysign, kBinary<::copysign>);
 SAMPAN_CPU_TILES(Gcd, kCommonDivisor);
 
-SAMPAN_CPU_TILES(Lgamma, kUnary<special::log_gamma>);
-SAMPAN_CPU_TILES(Digamma, kUnary<special::digamma>);
-SAMPAN_CPU_TILES(SpecialZeta, kBinary<special::zeta>);
-SAMPAN_CPU_TILES(Igamma, kBinary<special::gamma_below>);
-SAMPAN_CPU_TILES(Igammac, kBinary<special::gamma_above>);
-SAMPAN_CPU_TILES(Erfinv, kUnary<special::erfinv>);
-SAMPAN_CPU_TILES(SpecialErfcx, kUnary<special::erfcx>);
-SAMPAN_CPU_TILES(SpecialNdtri, kUnary<special::normal_quantile>);
-SAMPAN_CPU_TILES(I0, kUnary<of_order<special::bessel_i, 0>>);
-SAMPAN_CPU_TILES(SpecialI1, kUnary<of_order<special::bessel_i, 1>>);
-SAMPAN_CPU_TILES(SpecialI0e, kUnary<of_order<special::scaled_bessel_i, 0>>);
-SAMPAN_CPU_TILES(SpecialI1e, kUnary<of_order<special::scaled_bessel_i, 1>>);
+SAMPAN_CPU_TILES(Lgamma, kUnary<formulas::lgamma>);
+SAMPAN_CPU_TILES(Digamma, kUnary<formulas::digamma>);
+SAMPAN_CPU_TILES(SpecialZeta, kBinary<formulas::zeta>);
+SAMPAN_CPU_TILES(Igamma, kBinary<formulas::gamma_below>);
+SAMPAN_CPU_TILES(Igammac, kBinary<formulas::gamma_above>);
+SAMPAN_CPU_TILES(Erfinv, kUnary<formulas::inverse_erf>);
+SAMPAN_CPU_TILES(SpecialErfcx, kUnary<formulas::scaled_erfc>);
+SAMPAN_CPU_TILES(SpecialNdtri, kUnary<formulas::normal_quantile>);
+SAMPAN_CPU_TILES(I0, kUnary<of_order<formulas::bessel_i, 0>>);
+SAMPAN_CPU_TILES(SpecialI1, kUnary<of_order<formulas::bessel_i, 1>>);
+SAMPAN_CPU_TILES(SpecialI0e, kUnary<of_order<formulas::scaled_bessel_i, 0>>);
+SAMPAN_CPU_TILES(SpecialI1e, kUnary<of_order<formulas::scaled_bessel_i, 1>>);
 SAMPAN_CPU_TILES(SpecialBesselJ0, kUnary<::j0>);
 SAMPAN_CPU_TILES(SpecialBesselJ1, kUnary<::j1>);
 SAMPAN_CPU_TILES(SpecialBesselY0, kUnary<::y0>);
 SAMPAN_CPU_TILES(SpecialBesselY1, kUnary<::y1>);
-SAMPAN_CPU_TILES(SpecialScaledModifiedBesselK0, kUnary<of_order<special::scaled_bessel_k, 0>>);
-SAMPAN_CPU_TILES(SpecialScaledModifiedBesselK1, kUnary<of_order<special::scaled_bessel_k, 1>>);
+SAMPAN_CPU_TILES(SpecialScaledModifiedBesselK0, kUnary<of_order<formulas::scaled_bessel_k, 0>>);
+SAMPAN_CPU_TILES(SpecialScaledModifiedBesselK1, kUnary<of_order<formulas::scaled_bessel_k, 1>>);
 
 }  // namespace sampan::cpu

@@ -70,16 +70,16 @@ class HipDriver final : public VendorDriver {
     const auto operation = [](const Gemm::Matrix& m) {
       return m.transposed ? kRocblasTransposed : kRocblasPlain;
     };
-    const Factors factors(g);
+    const Factors factors(g.dtype, g.beta);
     const int type = type_of(g.dtype);
     const int result = type_of(g.result);
-    call_blas(blas_->rocblas_set_stream, handle_, stream);
-    call_blas(blas_->rocblas_set_workspace, handle_, g.workspace, kBlasWorkspace);
-    call_blas(blas_->rocblas_gemm_strided_batched_ex, handle_, operation(g.a), operation(g.b), g.m,
-              g.n, g.k, factors.alpha(), g.a.data, type, g.a.leading, g.a.batch_step, g.b.data,
-              type, g.b.leading, g.b.batch_step, factors.beta(), g.c.data, result, g.c.leading,
-              g.c.batch_step, g.c.data, result, g.c.leading, g.c.batch_step, g.batches,
-              type_of(compute_dtype(g.dtype)), kRocblasAnyAlgorithm, 0, 0);
+    call_library(blas_->rocblas_set_stream, handle_, stream);
+    call_library(blas_->rocblas_set_workspace, handle_, g.workspace, kBlasWorkspace);
+    call_library(blas_->rocblas_gemm_strided_batched_ex, handle_, operation(g.a), operation(g.b),
+                 g.m, g.n, g.k, factors.alpha(), g.a.data, type, g.a.leading, g.a.batch_step,
+                 g.b.data, type, g.b.leading, g.b.batch_step, factors.beta(), g.c.data, result,
+                 g.c.leading, g.c.batch_step, g.c.data, result, g.c.leading, g.c.batch_step,
+                 g.batches, type_of(compute_dtype(g.dtype)), kRocblasAnyAlgorithm, 0, 0);
   }
 
  private:
@@ -98,7 +98,7 @@ class HipDriver final : public VendorDriver {
 
   size_t open_blas() override {
     blas_.emplace(Rocblas{{"SAMPAN_ROCBLAS_LIBRARY", places({"rocblas"}, {"", ".5", ".4", ".3"})}});
-    call_blas(blas_->rocblas_create_handle, &handle_);
+    call_library(blas_->rocblas_create_handle, &handle_);
     return kBlasWorkspace;
   }
 

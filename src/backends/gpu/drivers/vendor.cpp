@@ -54,7 +54,7 @@ void VendorDriver::check(int status, const char* function) {
                 text("{} failed with error {}: {}", function, status, error_text(status)));
 }
 
-void VendorDriver::check_blas(int status, const char* function) {
+void VendorDriver::check_library(int status, const char* function) {
   SAMPAN_CHECK(status == 0, RuntimeError, "{} failed with status {}", function, status);
 }
 
@@ -179,15 +179,15 @@ void VendorDriver::launch(Handle stream, Handle kernel, int64_t blocks, Span<int
 }
 
 std::optional<size_t> VendorDriver::blas_workspace() {
-  if (std::exchange(blas_tried_, true)) return blas_workspace_;
-  try {
-    blas_workspace_ = open_blas();
-  } catch (const Error& error) {
-    // Not through warn(), whose handler may wait for a thread that waits for this device.
-    std::fprintf(stderr, "sampan: matrix products on %s will be slow: %s\n",
-                 properties_.name.c_str(), error.what());
-  }
+  open_once(blas_workspace_, "matrix products", [&] { return open_blas(); });
   return blas_workspace_;
+}
+
+void VendorDriver::note_missing(std::string_view purpose, const Error& error) const {
+  // Not through warn(), whose handler may wait for a thread that waits for this device.
+  std::fputs(
+      text("sampan: {} on {} will be slow: {}\n", purpose, properties_.name, error.what()).c_str(),
+      stderr);
 }
 
 }  // namespace sampan::gpu::vendor

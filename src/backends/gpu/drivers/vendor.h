@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -71,6 +72,13 @@ class VendorDriver : public Driver {
               Span<uint16_t> pointers) override;
   std::optional<size_t> blas_workspace() override;
 
+  /// For the libraries, whose statuses are their own.
+  template <class... Params>
+  void call_library(const Entry<Params...>& entry, std::type_identity_t<Params>... args) {
+    activate();
+    check_library(entry.call(args...), entry.name);
+  }
+
  protected:
   explicit VendorDriver(const DriverApi& api) : api_(api) {}
 
@@ -96,11 +104,15 @@ class VendorDriver : public Driver {
   void call(const Entry<Params...>& entry, std::type_identity_t<Params>... args) {
     attempt(0, entry, args...);
   }
-  /// For BLAS, whose statuses are its own.
-  template <class... Params>
-  void call_blas(const Entry<Params...>& entry, std::type_identity_t<Params>... args) {
-    activate();
-    check_blas(entry.call(args...), entry.name);
+  /// Calls `open` the first time. If that throws, says so, and `slot` stays empty.
+  template <class Slot, class Open>
+  void open_once(Slot& slot, std::string_view purpose, Open open) {
+    if (slot || !tried_.insert(purpose).second) return;
+    try {
+      slot = open();
+    } catch (const Error& error) {
+      note_missing(purpose, error);
+    }
   }
 
   const DriverApi& api_;
@@ -108,20 +120,19 @@ class VendorDriver : public Driver {
   std::vector<std::string> options_;
 
  private:
-  static void check_blas(int status, const char* function);
+  static void check_library(int status, const char* function);
+  void note_missing(std::string_view purpose, const Error& error) const;
   const CompilerApi& compiler();
 
   std::optional<CompilerApi> compiler_;
-  bool blas_tried_ = false;
+  std::set<std::string_view> tried_;
   std::optional<size_t> blas_workspace_;
 };
 
 /// alpha and beta in the type that a product is computed in.
 struct Factors {
-  explicit Factors(const Gemm& gemm)
-      : is_wide(gemm.dtype == DType::Float64),
-        wide{1, gemm.beta},
-        narrow{1, static_cast<float>(gemm.beta)} {}
+  Factors(DType dtype, double beta)
+      : is_wide(dtype == DType::Float64), wide{1, beta}, narrow{1, static_cast<float>(beta)} {}
   const void* alpha() const { return is_wide ? static_cast<const void*>(wide) : narrow; }
   const void* beta() const { return is_wide ? static_cast<const void*>(wide + 1) : narrow + 1; }
 
@@ -135,5 +146,11 @@ const DriverApi& cuda_api();
 const DriverApi& hip_api();
 std::unique_ptr<Driver> open_cuda(int index);
 std::unique_ptr<Driver> open_hip(int index);
+
+/// NVIDIA's cudaDataType.
+int cuda_type(DType dtype);
+std::unique_ptr<ConvolutionLibrary> open_cudnn(VendorDriver& driver, Library library);
+std::unique_ptr<FourierLibrary> open_cufft(VendorDriver& driver, Library library);
+std::unique_ptr<SolverLibrary> open_cusolver(VendorDriver& driver, Library library);
 
 }  // namespace sampan::gpu::vendor

@@ -78,6 +78,77 @@
     int, long long, const void*, int, int, long long, const void*, void*, int, int, long long,     \
     int, int, int)
 
+#define SAMPAN_CUDNN_FUNCTIONS(X)                                                                  \
+  X(cudnnCreate, void**)                                                                           \
+  X(cudnnSetStream, void*, void*)                                                                  \
+  X(cudnnCreateTensorDescriptor, void**)                                                           \
+  X(cudnnDestroyTensorDescriptor, void*)                                                           \
+  X(cudnnCreateFilterDescriptor, void**)                                                           \
+  X(cudnnDestroyFilterDescriptor, void*)                                                           \
+  X(cudnnCreateConvolutionDescriptor, void**)                                                      \
+  X(cudnnDestroyConvolutionDescriptor, void*)                                                      \
+  X(cudnnSetTensorNdDescriptor, void*, int, int, const int*, const int*)                           \
+  X(cudnnSetFilterNdDescriptor, void*, int, int, int, const int*)                                  \
+  X(cudnnSetConvolutionNdDescriptor, void*, int, const int*, const int*, const int*, int, int)     \
+  X(cudnnSetConvolutionGroupCount, void*, int)                                                     \
+  X(cudnnSetConvolutionMathType, void*, int)                                                       \
+  X(cudnnGetConvolutionForwardWorkspaceSize, void*, void*, void*, void*, void*, int, size_t*)      \
+  X(cudnnConvolutionForward, void*, const void*, void*, const void*, void*, const void*, void*,    \
+    int, void*, size_t, const void*, void*, void*)                                                 \
+  X(cudnnGetConvolutionBackwardDataWorkspaceSize, void*, void*, void*, void*, void*, int,          \
+    size_t*)                                                                                       \
+  X(cudnnConvolutionBackwardData, void*, const void*, void*, const void*, void*, const void*,      \
+    void*, int, void*, size_t, const void*, void*, void*)                                          \
+  X(cudnnGetConvolutionBackwardFilterWorkspaceSize, void*, void*, void*, void*, void*, int,        \
+    size_t*)                                                                                       \
+  X(cudnnConvolutionBackwardFilter, void*, const void*, void*, const void*, void*, const void*,    \
+    void*, int, void*, size_t, const void*, void*, void*)
+
+#define SAMPAN_CUFFT_FUNCTIONS(X)                                                                  \
+  X(cufftCreate, int*)                                                                             \
+  X(cufftDestroy, int)                                                                             \
+  X(cufftSetAutoAllocation, int, int)                                                              \
+  X(cufftXtMakePlanMany, int, int, long long*, long long*, long long, long long, int, long long*,  \
+    long long, long long, int, long long, size_t*, int)                                            \
+  X(cufftSetStream, int, void*)                                                                    \
+  X(cufftSetWorkArea, int, void*)                                                                  \
+  X(cufftXtExec, int, void*, void*, int)
+
+#define SAMPAN_CUSOLVER_FUNCTIONS(X)                                                               \
+  X(cusolverDnCreate, void**)                                                                      \
+  X(cusolverDnCreateParams, void**)                                                                \
+  X(cusolverDnSetStream, void*, void*)                                                             \
+  X(cusolverDnXpotrf_bufferSize, void*, void*, int, int64_t, int, const void*, int64_t, int,       \
+    size_t*, size_t*)                                                                              \
+  X(cusolverDnXpotrf, void*, void*, int, int64_t, int, void*, int64_t, int, void*, size_t, void*,  \
+    size_t, int*)                                                                                  \
+  X(cusolverDnXgetrf_bufferSize, void*, void*, int64_t, int64_t, int, const void*, int64_t, int,   \
+    size_t*, size_t*)                                                                              \
+  X(cusolverDnXgetrf, void*, void*, int64_t, int64_t, int, void*, int64_t, int64_t*, int, void*,   \
+    size_t, void*, size_t, int*)                                                                   \
+  X(cusolverDnXgeqrf_bufferSize, void*, void*, int64_t, int64_t, int, const void*, int64_t, int,   \
+    const void*, int, size_t*, size_t*)                                                            \
+  X(cusolverDnXgeqrf, void*, void*, int64_t, int64_t, int, void*, int64_t, int, void*, int,        \
+    void*, size_t, void*, size_t, int*)                                                            \
+  X(cusolverDnXsyevd_bufferSize, void*, void*, int, int, int64_t, int, const void*, int64_t, int,  \
+    const void*, int, size_t*, size_t*)                                                            \
+  X(cusolverDnXsyevd, void*, void*, int, int, int64_t, int, void*, int64_t, int, void*, int,       \
+    void*, size_t, void*, size_t, int*)                                                            \
+  X(cusolverDnXgesvd_bufferSize, void*, void*, signed char, signed char, int64_t, int64_t, int,    \
+    const void*, int64_t, int, const void*, int, const void*, int64_t, int, const void*, int64_t,  \
+    int, size_t*, size_t*)                                                                         \
+  X(cusolverDnXgesvd, void*, void*, signed char, signed char, int64_t, int64_t, int, void*,        \
+    int64_t, int, void*, int, void*, int64_t, int, void*, int64_t, int, void*, size_t, void*,      \
+    size_t, int*)                                                                                  \
+  X(cusolverDnSorgqr_bufferSize, void*, int, int, int, const float*, int, const float*, int*)      \
+  X(cusolverDnSorgqr, void*, int, int, int, float*, int, const float*, float*, int, int*)          \
+  X(cusolverDnDorgqr_bufferSize, void*, int, int, int, const double*, int, const double*, int*)    \
+  X(cusolverDnDorgqr, void*, int, int, int, double*, int, const double*, double*, int, int*)       \
+  X(cusolverDnCungqr_bufferSize, void*, int, int, int, const void*, int, const void*, int*)        \
+  X(cusolverDnCungqr, void*, int, int, int, void*, int, const void*, void*, int, int*)             \
+  X(cusolverDnZungqr_bufferSize, void*, int, int, int, const void*, int, const void*, int*)        \
+  X(cusolverDnZungqr, void*, int, int, int, void*, int, const void*, void*, int, int*)
+
 // No package has rocBLAS's header, so these follow its published source and are not checked.
 #define SAMPAN_ROCBLAS_FUNCTIONS(X)                                                                \
   X(rocblas_create_handle, void**)                                                                 \
@@ -116,6 +187,33 @@
   X(kCublasAnyAlgorithm, CUBLAS_GEMM_DEFAULT, -1)                                                  \
   X(kWideReductions, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, 16)
 
+#define SAMPAN_CUDNN_CONSTANTS(X)                                                                  \
+  X(kCudnnFloat32, CUDNN_DATA_FLOAT, 0)                                                            \
+  X(kCudnnFloat64, CUDNN_DATA_DOUBLE, 1)                                                           \
+  X(kCudnnFloat16, CUDNN_DATA_HALF, 2)                                                             \
+  X(kCudnnBFloat16, CUDNN_DATA_BFLOAT16, 9)                                                        \
+  X(kCudnnChannelsFirst, CUDNN_TENSOR_NCHW, 0)                                                     \
+  X(kCudnnChannelsLast, CUDNN_TENSOR_NHWC, 1)                                                      \
+  X(kCudnnCorrelation, CUDNN_CROSS_CORRELATION, 1)                                                 \
+  X(kCudnnUsualMath, CUDNN_DEFAULT_MATH, 0)                                                        \
+  X(kCudnnTensorMath, CUDNN_TENSOR_OP_MATH, 1)                                                     \
+  X(kCudnnExactMath, CUDNN_FMA_MATH, 3)                                                            \
+  X(kCudnnProduct, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, 0)                                    \
+  X(kCudnnIndexedProduct, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, 1)                     \
+  X(kCudnnImageProduct, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, 1)                                      \
+  X(kCudnnFilterProduct, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, 1)
+
+#define SAMPAN_CUFFT_CONSTANTS(X)                                                                  \
+  X(kCufftForward, CUFFT_FORWARD, -1)                                                              \
+  X(kCufftInverse, CUFFT_INVERSE, 1)                                                               \
+  X(kCudaComplex64, CUDA_C_32F, 4)                                                                 \
+  X(kCudaComplex128, CUDA_C_64F, 5)
+
+#define SAMPAN_CUSOLVER_CONSTANTS(X)                                                               \
+  X(kLowerTriangle, CUBLAS_FILL_MODE_LOWER, 0)                                                     \
+  X(kWithoutVectors, CUSOLVER_EIG_MODE_NOVECTOR, 0)                                                \
+  X(kWithVectors, CUSOLVER_EIG_MODE_VECTOR, 1)
+
 #define SAMPAN_ROCBLAS_CONSTANTS(X)                                                                \
   X(kRocblasPlain, rocblas_operation_none, 111)                                                    \
   X(kRocblasTransposed, rocblas_operation_transpose, 112)                                          \
@@ -134,6 +232,9 @@ namespace sampan::gpu::vendor {
 SAMPAN_DRIVER_CONSTANTS(SAMPAN_SHARED_CONSTANT)
 SAMPAN_CUDA_CONSTANTS(SAMPAN_CONSTANT)
 SAMPAN_CUBLAS_CONSTANTS(SAMPAN_CONSTANT)
+SAMPAN_CUDNN_CONSTANTS(SAMPAN_CONSTANT)
+SAMPAN_CUFFT_CONSTANTS(SAMPAN_CONSTANT)
+SAMPAN_CUSOLVER_CONSTANTS(SAMPAN_CONSTANT)
 SAMPAN_ROCBLAS_CONSTANTS(SAMPAN_CONSTANT)
 
 /// hipDeviceProp_t as ROCm 5 has it, which later versions keep for the function of this name.

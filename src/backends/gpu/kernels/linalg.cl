@@ -116,3 +116,103 @@ KERNEL {
   store(LINE(out), 0, found);
 }
 #endif
+
+// For the kernels that give a team to each column.
+#define SHARE_OF(j, count) for (long j = member; active && j < (count); j += width)
+#define ENTRY(column, j) load_complex(column, j, 0)
+FUNCTION Z conjugate(Z z) { return make(z.re, -z.im); }
+FUNCTION Z shrunk(Z z, double by) { return make(z.re / by, z.im / by); }
+FUNCTION double squared(Z z) { return z.re * z.re + z.im * z.im; }
+
+#ifdef KERNEL_reflect
+// LAPACK's reflection 1 - tau u u^H, whose adjoint takes x to (beta, 0, ...). That adjoint is
+// applied to y if there is a `head`, and otherwise the reflection itself.
+KERNEL {
+  ARGUMENTS;
+  TEAM(line, lines.count);
+  const Array source = LINE(x);
+  const Array target = LINE(y);
+  C top = 0;
+  SHARE_OF(j, length) top = fmax(top, fmax(fabs(ENTRY(source, j).re), fabs(ENTRY(source, j).im)));
+  top = ACROSS(Largest, top);
+  if (top == 0) top = 1;
+  C tail = 0;
+  SHARE_OF(j, length) tail += j == 0 ? 0 : squared(shrunk(ENTRY(source, j), top));
+  tail = ACROSS(Sum, tail);
+
+  const Z first = shrunk(ENTRY(source, 0), top);
+  const bool is_clear = tail == 0 && first.im == 0;
+  const C beta = is_clear ? first.re : -copysign(sqrt(squared(first) + tail), first.re);
+  const Z gain = over(make(1, 0), make(first.re - beta, first.im));
+  const bool is_source = PRESENT(head) && load_index(LINE(place), 0) == 0;
+  const long count = is_clear || is_source ? 0 : length;
+#define U(j) (j == 0 ? make(1, 0) : product(shrunk(ENTRY(source, j), top), gain))
+  Z along = make(0, 0);
+  SHARE_OF(j, count) along = sum(along, product(conjugate(U(j)), ENTRY(target, j)));
+  along.re = ACROSS(Sum, along.re);
+  along.im = ACROSS(Sum, along.im);
+  const Z tau = shrunk(make(beta - first.re, -first.im), beta);
+  along = negated(product(along, PRESENT(head) ? conjugate(tau) : tau));
+  SHARE_OF(j, count) store_complex(target, j, sum(ENTRY(target, j), product(U(j), along)));
+  if (leads && is_source) store_complex(LINE(head), 0, make(beta * top, 0));
+}
+#endif
+
+#ifdef KERNEL_rotate
+// One turn of a round robin among the columns of w and v, which are contiguous. A team makes a pair
+// orthogonal, or for `hermitian` clears their element of v^H w, and notes their `values`. The
+// matrix has been scaled to about 1.
+FUNCTION void rotate_row(Array p, Array q, long j, double cosine, Z sine) {
+  const Z a = ENTRY(p, j);
+  const Z b = ENTRY(q, j);
+  store_complex(p, j, sum(scaled(a, make(cosine, 0)), negated(product(b, conjugate(sine)))));
+  store_complex(q, j, sum(scaled(b, make(cosine, 0)), product(a, sine)));
+}
+
+KERNEL {
+  ARGUMENTS;
+  TEAM(line, lines.count);
+  // The last column sits still. Of an odd number there is none, and its partner rests.
+  const long moving = (columns - 1) | 1;
+  const long seat = load_index(LINE(pair), 0);
+  const long p = (turn + seat) % moving;
+  const long q = seat == 0 ? moving : (turn + moving - seat) % moving;
+  const bool rests = q == columns;
+  const Array wp = moved(LINE(w), p * length);
+  const Array wq = moved(LINE(w), (rests ? p : q) * length);
+  const Array vp = moved(LINE(v), p * columns);
+  const Array vq = moved(LINE(v), (rests ? p : q) * columns);
+
+  // The two diagonal elements, the parts of the one between, and the size of its rounding.
+  C sums[5] = {0};
+  SHARE_OF(j, length) {
+    const Z a = ENTRY(wp, j);
+    const Z b = ENTRY(wq, j);
+    const Z left = conjugate(hermitian ? ENTRY(vp, j) : a);
+    const Z right = conjugate(hermitian ? ENTRY(vq, j) : b);
+    const Z twice = sum(product(left, b), conjugate(product(right, a)));
+    sums[0] += product(left, a).re;
+    sums[1] += product(right, b).re;
+    sums[2] += twice.re / 2;
+    sums[3] += twice.im / 2;
+    sums[4] += squared(a) + squared(b);
+  }
+  for (int k = 0; k < 5; ++k) sums[k] = ACROSS(Sum, sums[k]);
+
+  if (leads) store(moved(LINE(values), p), 0, hermitian ? sums[0] : sqrt(sums[0]));
+  if (leads && !rests) store(moved(LINE(values), q), 0, hermitian ? sums[1] : sqrt(sums[1]));
+  const C between = hypot(sums[2], sums[3]);
+  // What is left of a dependent column shrinks with every sweep, and is never orthogonal.
+  const bool is_lost = hermitian ? between < 1e-60 : fmin(sums[0], sums[1]) < 1e-120;
+  // Well within the tolerance a rotation still gains accuracy, but calls for no further sweep.
+  const C allowed = tolerance * sqrt(hermitian ? sums[4] : sums[0] * sums[1]);
+  if (rests || is_lost || between <= allowed / 16) return;
+  const C ratio = (sums[1] - sums[0]) / (2 * between);
+  const C tangent = copysign(1 / (fabs(ratio) + hypot(1.0, ratio)), ratio);
+  const C cosine = 1 / hypot(1.0, tangent);
+  const Z sine = scaled(shrunk(make(sums[2], sums[3]), between), make(cosine * tangent, 0));
+  SHARE_OF(j, length) rotate_row(wp, wq, j, cosine, sine);
+  SHARE_OF(j, PRESENT(v) ? columns : 0) rotate_row(vp, vq, j, cosine, sine);
+  if (leads && between > allowed) store(LINE(changed), 0, 1);
+}
+#endif

@@ -59,6 +59,26 @@ FUNCTION ulong share_of(const uint* words, ulong range) {
 
 #endif
 
+#ifdef KERNEL_variates
+// Gamma variates of the shapes in x, or with `counts` Poisson or binomial ones.
+KERNEL {
+  ARGUMENTS;
+  const long i = BLOCK * THREADS + THREAD;
+  if (i >= count) return;
+  uint words[4];
+  philox(load_index(key, 0), load_index(key, key_step), i / 2, words);
+  ulong state = i % 2 == 0 ? joined(words) : joined(words + 2);
+  if (!counts) {
+    store(out, i, gamma_variate(&state, load(x, i)));
+  } else if (PRESENT(trials)) {
+    store(out, i, binomial_variate(&state, load(trials, i), load(x, i)));
+  } else {
+    store(out, i, poisson_variate(&state, load(x, i)));
+  }
+}
+#endif
+
+#ifdef KERNEL_random
 // A thread makes one block. For dropout, `keep` scales the elements of x that stay.
 KERNEL {
   ARGUMENTS;
@@ -78,3 +98,4 @@ KERNEL {
 #endif
   }
 }
+#endif
