@@ -429,6 +429,8 @@ SPECTRA = [
             Call(Regular(2, n, n + 2), full_matrices=False),
         ],
         result=(to_real, same),
+        # LAPACK's vectors are themselves 80 epsilons from mpmath's, which shows on other methods.
+        tolerance=Scaled(128),
         errors=[Raises(RuntimeError, "driver", Call(Data(2, 2), driver="gesvdj"))],
     ),
     Case(
