@@ -2,11 +2,11 @@
 
 #include <chrono>
 #include <memory>
-#include <mutex>
 #include <new>
 #include <utility>
 
 #include "core/check.h"
+#include "core/fork_safe_mutex.h"
 
 namespace sampan::profiler {
 namespace {
@@ -15,7 +15,7 @@ std::atomic<bool> with_shapes = false;
 std::atomic<int64_t> threads_seen = 0;
 
 // The mutex guards the rest.
-std::mutex mutex;
+ForkSafeMutex mutex;
 std::vector<Event> events;
 int64_t started_at = 0;
 bool lost_events = false;

@@ -3,6 +3,8 @@
 #include <array>
 #include <new>
 
+#include "core/sanitizer.h"
+
 namespace sampan {
 namespace {
 
@@ -10,11 +12,7 @@ namespace {
 // make each a few instructions; a block freed on another thread simply joins that thread's list.
 constexpr size_t kGranule = 64;
 constexpr size_t kClasses = 20;
-#ifdef __SANITIZE_ADDRESS__
-constexpr size_t kBytesPerList = 0;  // recycling would hide a use after free
-#else
 constexpr size_t kBytesPerList = size_t{512} << 10;
-#endif
 
 struct Block {
   Block* next;
@@ -45,6 +43,7 @@ size_t size_class(size_t bytes) { return (bytes + kGranule - 1) / kGranule; }
 }  // namespace
 
 void* RefCounted::operator new(size_t bytes) {  // NOLINT(misc-new-delete-overloads)
+  if constexpr (kAddressSanitizer) return ::operator new(bytes);
   const size_t index = size_class(bytes);
   if (index < kClasses) {
     FreeList& list = free_lists[index];
@@ -58,6 +57,7 @@ void* RefCounted::operator new(size_t bytes) {  // NOLINT(misc-new-delete-overlo
 }
 
 void RefCounted::operator delete(void* block, size_t bytes) {
+  if constexpr (kAddressSanitizer) return ::operator delete(block);
   const size_t index = size_class(bytes);
   if (index < kClasses) {
     FreeList& list = free_lists[index];

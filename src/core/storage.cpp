@@ -14,6 +14,7 @@
 #include "core/backend.h"
 #include "core/check.h"
 #include "core/recorder.h"
+#include "core/sanitizer.h"
 #include "core/shared_storage.h"
 
 namespace sampan {
@@ -157,7 +158,7 @@ void Storage::settle_for_write() {
 
 Ref<Storage> Storage::allocate(size_t bytes, Device device) {
   if (device.type == DeviceType::Meta) return Ref<InlineStorage<64>>::make(0);
-  if (device.type == DeviceType::Cpu) {
+  if (device.type == DeviceType::Cpu && !kAddressSanitizer) {
     if (bytes <= 64) return Ref<InlineStorage<64>>::make(bytes);
     if (bytes <= 512) return Ref<InlineStorage<512>>::make(bytes);
   }

@@ -2,17 +2,18 @@
 
 #include <algorithm>
 #include <deque>
-#include <mutex>
 #include <numeric>
 #include <tuple>
 #include <utility>
 
 #include "core/check.h"
+#include "core/fork_safe_mutex.h"
 
 namespace sampan {
 namespace {
 
 thread_local GuardLog* current_log = nullptr;
+ForkSafeMutex table_mutex;
 
 /// The most terms and factors in an expression, with those inside its floors. A few nested products
 /// in a file could otherwise take for ever to expand.
@@ -100,10 +101,9 @@ struct Expressions {
   /// A symbol and its example, or with no name, the floor of a quotient.
   using Atom = std::tuple<std::string, int64_t, Polynomial, Polynomial>;
 
-  static std::pair<std::unique_lock<std::mutex>, Expressions&> get() {
-    static std::mutex mutex;
+  static std::pair<std::unique_lock<ForkSafeMutex>, Expressions&> get() {
     static Expressions table;
-    return {std::unique_lock(mutex), table};
+    return {std::unique_lock(table_mutex), table};
   }
 
   Polynomial expand(SymInt size) const {

@@ -1,27 +1,21 @@
 #include "graph/deferred.h"
 
-#include <pthread.h>
-
-#include <mutex>
 #include <typeinfo>
 
+#include "core/fork_safe_mutex.h"
 #include "schema/copy.h"
 
 namespace sampan::graph {
 namespace {
 
 struct Recipes {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::list<BoundRecipe> all;
 };
 
 Recipes& recipes() {
   // Never destroyed, because tensors in static variables may outlive anything.
-  static Recipes* const instance = [] {
-    pthread_atfork([] { recipes().mutex.lock(); }, [] { recipes().mutex.unlock(); },
-                   [] { recipes().mutex.unlock(); });
-    return new Recipes;
-  }();
+  static Recipes* const instance = new Recipes;
   return *instance;
 }
 

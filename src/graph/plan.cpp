@@ -1,12 +1,11 @@
 #include "graph/plan.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <list>
-#include <mutex>
 #include <unordered_map>
+
+#include "core/fork_safe_mutex.h"
 
 namespace sampan::graph {
 namespace {
@@ -78,11 +77,7 @@ class PlanCache {
  public:
   static PlanCache& instance() {
     // Never destroyed, since another thread may be compiling at exit.
-    static PlanCache* const cache = [] {
-      pthread_atfork([] { instance().mutex_.lock(); }, [] { instance().mutex_.unlock(); },
-                     [] { instance().mutex_.unlock(); });
-      return new PlanCache;
-    }();
+    static PlanCache* const cache = new PlanCache;
     return *cache;
   }
 
@@ -130,7 +125,7 @@ class PlanCache {
     entries_.pop_back();
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   /// The most recently used first.
   std::list<Entry> entries_;
   std::unordered_multimap<uint64_t, std::list<Entry>::iterator> index_;

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "core/check.h"
+#include "core/fork_safe_mutex.h"
 #include "core/geometry.h"
 #include "core/spine.h"
 
@@ -23,21 +24,18 @@ constexpr size_t kMostCalls = 1 << 14;
 constexpr size_t kMostInputBytes = size_t{1} << 30;
 
 struct Recorders {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::vector<GraphRecorder*> all;
   std::vector<GraphRecorder*> idle;
 };
 
 Recorders& recorders() {
   static Recorders* const instance = [] {
-    pthread_atfork([] { recorders().mutex.lock(); }, [] { recorders().mutex.unlock(); },
-                   [] {
-                     // Threads that the child does not have will never unlock theirs.
-                     std::erase_if(recorders().all,
-                                   [](GraphRecorder* recorder) { return recorder->is_locked(); });
-                     recorders().idle.clear();
-                     recorders().mutex.unlock();
-                   });
+    pthread_atfork(nullptr, nullptr, [] {
+      // Threads that the child does not have will never unlock theirs.
+      std::erase_if(recorders().all, [](GraphRecorder* recorder) { return recorder->is_locked(); });
+      recorders().idle.clear();
+    });
     return new Recorders;
   }();
   return *instance;

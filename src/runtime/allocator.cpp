@@ -1,18 +1,18 @@
 #include "runtime/allocator.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <mutex>
 #include <new>
 #include <set>
 #include <tuple>
 
 #include "core/check.h"
+#include "core/fork_safe_mutex.h"
+#include "core/sanitizer.h"
 
 namespace sampan {
 namespace {
@@ -25,12 +25,6 @@ constexpr size_t kLargestRequest = size_t{1} << 56;
 constexpr size_t kGrowth = size_t{32} << 20;
 constexpr size_t kSlack = size_t{64} << 20;
 
-#if defined(__SANITIZE_ADDRESS__)
-constexpr bool kSanitized = true;  // The sanitizer only sees the bounds of blocks from malloc.
-#else
-constexpr bool kSanitized = false;
-#endif
-
 constexpr size_t align_up(size_t value, size_t unit) { return (value + unit - 1) & ~(unit - 1); }
 size_t gap_to_boundary(char* address, size_t unit) {
   return -reinterpret_cast<uintptr_t>(address) & (unit - 1);
@@ -38,6 +32,10 @@ size_t gap_to_boundary(char* address, size_t unit) {
 
 // Several times faster than aligned_alloc, which bypasses malloc's per-thread cache.
 void* small_allocate(size_t bytes) {
+  if constexpr (kAddressSanitizer) {
+    void* exact = nullptr;
+    return posix_memalign(&exact, kAlignment, bytes) == 0 ? exact : nullptr;
+  }
   auto* raw = static_cast<char*>(std::malloc(bytes + kAlignment));
   if (raw == nullptr) return nullptr;
   const size_t offset = 1 + gap_to_boundary(raw + 1, kAlignment);
@@ -46,6 +44,7 @@ void* small_allocate(size_t bytes) {
 }
 
 void small_free(void* block) {
+  if constexpr (kAddressSanitizer) return std::free(block);
   auto* aligned = static_cast<char*>(block);
   std::free(aligned - aligned[-1]);
 }
@@ -60,7 +59,7 @@ class Arena {
   }
 
   void* allocate(size_t bytes) {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(mutex_);
     if (by_size_.lower_bound({bytes, 0, nullptr}) == by_size_.end() && !grow(bytes)) return nullptr;
     const auto [size, age, begin] = *by_size_.lower_bound({bytes, 0, nullptr});
     erase(by_address_.find(begin));
@@ -71,24 +70,22 @@ class Arena {
   }
 
   void free(char* begin, size_t bytes) {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(mutex_);
     live_ -= bytes;
     merge(begin, bytes);
     if (cached_ > cache_limit_) shrink_to(cache_limit_);
   }
 
   void empty() {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(mutex_);
     shrink_to(0);
     peak_ = live_;
   }
 
   HostMemoryStats stats() {
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(mutex_);
     return {live_, cached_};
   }
-
-  std::mutex mutex;
 
  private:
   struct Range {
@@ -167,6 +164,7 @@ class Arena {
     }
   }
 
+  ForkSafeMutex mutex_;
   Ranges by_address_;
   std::set<std::tuple<size_t, uint64_t, char*>> by_size_;
   uint64_t clock_ = UINT64_MAX;
@@ -182,18 +180,17 @@ Arena& arena() {
   return *kArena;
 }
 
-// Held across fork, so that the child never inherits the lock from a thread that it lacks.
-[[maybe_unused]] const int kForkHandler = pthread_atfork(
-    [] { arena().mutex.lock(); }, [] { arena().mutex.unlock(); }, [] { arena().mutex.unlock(); });
+// Made as the library loads, so that no fork finds another thread halfway through making it.
+[[maybe_unused]] const Arena& kMadeEarly = arena();
 
 void* try_allocate(size_t bytes) {
   if (bytes > kLargestRequest) return nullptr;
-  if (kSanitized || bytes < kSmallLimit) return small_allocate(bytes);
+  if (kAddressSanitizer || bytes < kSmallLimit) return small_allocate(bytes);
   return arena().allocate(align_up(bytes, kPage));
 }
 
 struct ScratchStack {
-  static constexpr size_t kBytes = kSanitized ? 0 : kHugePage;
+  static constexpr size_t kBytes = kAddressSanitizer ? 0 : kHugePage;
 
   ScratchStack() = default;
   ScratchStack(const ScratchStack&) = delete;
@@ -217,7 +214,7 @@ void* host_allocate(size_t bytes) {
 
 void host_free(void* block, size_t bytes) noexcept {
   if (block == nullptr) return;
-  if (kSanitized || bytes < kSmallLimit) return small_free(block);
+  if (kAddressSanitizer || bytes < kSmallLimit) return small_free(block);
   try {
     arena().free(static_cast<char*>(block), align_up(bytes, kPage));
   } catch (const std::bad_alloc&) {

@@ -1,10 +1,9 @@
 #include "runtime/derived_cache.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <mutex>
 #include <vector>
+
+#include "core/fork_safe_mutex.h"
 
 namespace sampan {
 namespace {
@@ -24,12 +23,7 @@ struct Forms : RefCounted {
   std::vector<Entry> entries;
 };
 
-std::mutex& forms_mutex() {
-  static std::mutex mutex;
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-  return mutex;
-}
+ForkSafeMutex forms_mutex;
 
 /// Null the first time that a key is seen. The caller holds the lock.
 Tensor* find_slot(Storage& storage, const Key& key) {
@@ -53,7 +47,7 @@ Tensor cached_form(const Tensor& source, IntRef form, FunctionRef<Tensor()> buil
   Key key = {static_cast<int64_t>(source.dtype()), source.offset().value(), source.dim()};
   for (const IntRef part : {source.extents(), source.steps(), form}) key.append(part);
 
-  std::unique_lock lock(forms_mutex());
+  std::unique_lock lock(forms_mutex);
   const Tensor* slot = find_slot(storage, key);
   if (slot == nullptr) return {};
   if (slot->defined()) return *slot;

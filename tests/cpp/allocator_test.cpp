@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/sanitizer.h"
 #include "sampan/error.h"
 
 namespace sampan {
@@ -58,12 +59,11 @@ TEST(Allocator, BlocksStayApartAcrossThreads) {
   EXPECT_EQ(host_memory_stats().live_bytes, before);
 }
 
-#if !defined(__SANITIZE_ADDRESS__)
 TEST(Allocator, ReusesTheBlockJustFreed) {
+  if (kAddressSanitizer) GTEST_SKIP();
   const char* first = Block(kMiB, 1).data();
   EXPECT_EQ(Block(kMiB, 2).data(), first);
 }
-#endif
 
 TEST(Allocator, ChangingSizesLeaveMemoryFlat) {
   host_empty_cache();

@@ -1,17 +1,16 @@
 #include "backends/cpu/linalg/lapack.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <mutex>
 #include <string>
 #include <utility>
 
 #include "backends/cpu/linalg/lapack_location.h"
 #include "core/check.h"
+#include "core/fork_safe_mutex.h"
 #include "runtime/parallel.h"
 
 namespace sampan::cpu::lapack {
@@ -31,7 +30,7 @@ struct Library {
 };
 
 struct State {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::string suggestion;
   Library library;
   /// How many SingleThreaded exist, and OpenBLAS's thread count before the first.
@@ -44,10 +43,6 @@ State& state() {
   static State& only = *new State;
   return only;
 }
-
-// A child must not inherit the lock from a thread that it does not have.
-[[maybe_unused]] const int kForkHandler = pthread_atfork(
-    [] { state().mutex.lock(); }, [] { state().mutex.unlock(); }, [] { state().mutex.unlock(); });
 
 /// As it loads, OpenBLAS starts a spinning thread for each processor that the caller may run on.
 void* open_without_threads(const std::string& path) {
