@@ -18,6 +18,8 @@ if(SKBUILD)
   sampan_ship_licence(robin-map ${nanobind_ROOT}/../ext/robin_map/include/tsl/robin_map.h)
   install(TARGETS _C LIBRARY DESTINATION .)
   install(DIRECTORY ${SAMPAN_GENERATED}/stubs/ DESTINATION _C)
+elseif(SAMPAN_SANITIZE)
+  set_target_properties(_C PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/package/sampan)
 else()
   # A development build makes the package in the source tree importable as it stands.
   set(package ${PROJECT_SOURCE_DIR}/python/sampan)

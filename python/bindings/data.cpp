@@ -201,9 +201,19 @@ class Collector {
     SAMPAN_CHECK(depth == shape_.size(), ValueError,
                  "expected a sequence of length {} at dimension {}, but got a number",
                  shape_[depth], depth);
+    // Empty sequences hold no values, but each still has to be visited.
+    if (!complete_) reserve(IntRef(shape_).first(dtype ? depth : depth - 1));
     complete_ = true;
     if (wanted_ || !dtype || dtype == dtype_) return;
     dtype_ = promote_types(dtype_.value_or(DType::Bool), *dtype);
+  }
+
+  /// A few lists that share their items can stand for more values than memory holds. That is found
+  /// out here, at once, and not when memory has filled up.
+  void reserve(IntRef sizes) {
+    const SymInt count = product(to_shape(sizes));
+    Storage::allocate((count * sizeof(Scalar)).value(), kCpu);
+    values_.reserve(count.value());
   }
 
   std::optional<DType> wanted_;

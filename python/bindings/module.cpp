@@ -33,7 +33,8 @@ void set_error(const std::exception& error) {
   if (const auto* raised = dynamic_cast<const nb::python_error*>(&error)) {
     const_cast<nb::python_error*>(raised)->restore();
   } else if (const auto* ours = dynamic_cast<const Error*>(&error)) {
-    PyErr_SetString(class_of(ours->kind()), error.what());
+    // A message may quote a path or a file's bytes, or cut a character in two.
+    PyErr_Format(class_of(ours->kind()), "%s", error.what());
   } else if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
     PyErr_SetString(out_of_memory_error, "out of memory");
   } else {

@@ -132,14 +132,17 @@ void rehearse(const ExportedProgram& program) {
   copy.run(inputs);
 }
 
-/// Runs `body` on real tensors, and names the action and the file in any error.
+/// Runs `body` on real tensors, and names the action and the file in any error. Whatever a rule
+/// finds wrong in a file, it is the file that is at fault and not an argument.
 template <class Body>
 auto blaming(std::string_view action, const std::string& path, Body body) {
   try {
     const Recording real(nullptr);
     return body();
   } catch (const Error& error) {
-    throw Error(error.kind(), text("cannot {} {}: {}", action, path, error.what()));
+    const bool damaged = action == "load" && error.kind() != ErrorKind::OutOfMemoryError;
+    throw Error(damaged ? ErrorKind::RuntimeError : error.kind(),
+                text("cannot {} {}: {}", action, path, error.what()));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "ops/pieces.h"
 #include "ops/rules.h"
 #include "sampan/ops/index.h"
 #include "sampan/ops/reduction.h"
@@ -83,7 +84,7 @@ Tensors TensorSplit::composite() const {
   require_rank(input, 1);
   SAMPAN_CHECK(sections > 0, RuntimeError, "sections must be positive, but it is {}", sections);
   const SymInt length = input.size(dim);
-  Shape sizes(sections.value());
+  Shape sizes = equal_pieces(sections, 0);
   for (int64_t i = 0; i < sections; ++i) sizes[i] = (length + sections - 1 - i) / sections;
   return split_with_sizes(input, sizes, dim);
 }

@@ -108,9 +108,10 @@ Equation parse(std::string source, Span<Tensor> operands) {
   if (arrow != std::string::npos) {
     equation.output = parse_output(source.substr(arrow + 2), inputs, ellipsis_rank);
   } else {
-    Labels single = filter(inputs, [&](int64_t label) {
-      return label < kEllipsis && std::ranges::count(inputs, label) == 1;
-    });
+    std::array<int64_t, kLabelCount> uses{};
+    for (const int64_t label : inputs) ++uses[label];
+    Labels single =
+        filter(inputs, [&](int64_t label) { return label < kEllipsis && uses[label] == 1; });
     std::ranges::sort(single);
     equation.output = join({parse_labels(kDots, ellipsis_rank), single});
   }
@@ -221,10 +222,15 @@ Tensor Einsum::composite() const {
   auto [terms, output] = parse(std::string(equation), operands);
   for (Term& term : terms) take_diagonals(term);
   drop_broadcast_dims(terms);
+  std::array<size_t, kLabelCount> last_use{};
+  for (size_t i = 0; i < terms.size(); ++i) {
+    for (const int64_t label : terms[i].labels) last_use[label] = i;
+  }
+  for (const int64_t label : output) last_use[label] = terms.size();
   Term result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) {
-    Labels needed = output;
-    for (size_t later = i + 1; later < terms.size(); ++later) needed.append(terms[later].labels);
+    const Labels needed = filter(join({result.labels, terms[i].labels}),
+                                 [&](int64_t label) { return last_use[label] > i; });
     result = contract(result, terms[i], needed);
   }
   return in_order(sum_all_but(result, output, {}), output);

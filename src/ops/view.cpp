@@ -7,6 +7,7 @@
 
 #include "core/spine.h"
 #include "ops/batch.h"
+#include "ops/pieces.h"
 #include "ops/rules.h"
 #include "ops/window.h"
 
@@ -404,7 +405,7 @@ Tensors Split::composite() const {
   SAMPAN_CHECK(each > 0 || (each == 0 && size == 0), RuntimeError,
                "cannot split a dimension of size {} into pieces of size {}", size, each);
   if (size <= each) return split_with_sizes(tensor, size, dim);
-  Shape sizes(((size + each - 1) / each).value(), each);
+  Shape sizes = equal_pieces((size + each - 1) / each, each);
   sizes.back() = size - each * (sizes.size() - 1);
   return split_with_sizes(tensor, sizes, dim);
 }
@@ -416,13 +417,13 @@ Tensors SplitSections::composite() const {
 Tensors Chunk::composite() const {
   SAMPAN_CHECK(chunks > 0, RuntimeError, "chunks must be greater than 0, but it is {}", chunks);
   const SymInt size = input.size(existing_dim(input.shape(), dim));
-  if (size == 0) return split_with_sizes(input, Shape(chunks, 0), dim);
+  if (size == 0) return split_with_sizes(input, equal_pieces(chunks, 0), dim);
   return split(input, (size - 1) / chunks + 1, dim);
 }
 
 Tensors Unbind::composite() const {
   const int64_t d = existing_dim(input.shape(), dim);
-  Tensors pieces = split_with_sizes(input, Shape(input.size(d).value(), 1), d);
+  Tensors pieces = split_with_sizes(input, equal_pieces(input.size(d), 1), d);
   for (Tensor& piece : pieces) piece = squeeze(piece, d);
   return pieces;
 }

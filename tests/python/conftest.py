@@ -40,3 +40,9 @@ def pytest_configure(config):
 def _chosen_kernels(request):
     with sampan.backends.primitives_only(request.config.getoption("--primitives-only")):
         yield
+
+
+@pytest.fixture
+def everything(request):
+    """Whether the slow checks are wanted too."""
+    return request.config.getoption("--all")

@@ -51,10 +51,23 @@ class Storage(NamedTuple):
 STORAGE_TYPES = {dtype: StorageType(dtype) for dtype in _STORAGE_NAMES}
 
 
-def _check_layout(sizes: Any, strides: Any, offset: Any) -> None:
-    if len(sizes) != len(strides) or not all(
-        type(n) is int and 0 <= n < 2**63 for n in (*sizes, *strides, offset)
-    ):
+def require(value: Any, kinds: tuple[type, ...], role: str) -> None:
+    """Comes before iterating over or printing a file's object, which may be of any length.
+
+    A few bytes can describe an expanded tensor, or lists that share their items.
+    """
+    if not isinstance(value, kinds):
+        raise pickle.UnpicklingError(f"it has a {type(value).__name__} as {role}")
+
+
+def _check_layout(dtype: Any, sizes: Any, strides: Any, offset: Any) -> None:
+    require(dtype, (sampan.dtype,), "a dtype")
+    for part in sizes, strides:
+        require(part, (tuple, list), "a tensor's sizes or strides")
+    numbers = (*sizes, *strides, offset)
+    for number in numbers:
+        require(number, (int,), "a tensor's size, stride or offset")
+    if len(sizes) != len(strides) or not all(0 <= n < 2**63 for n in numbers):
         raise pickle.UnpicklingError(f"a tensor has {sizes=}, {strides=}, {offset=}")
 
 
@@ -69,7 +82,8 @@ def rebuild_tensor_as(
     flags: dict[str, bool] | None = None,
 ) -> Tensor:
     """A tensor of `dtype` over a storage, which must hold all of its elements."""
-    _check_layout(sizes, strides, offset)
+    require(storage, (Storage,), "a storage")
+    _check_layout(dtype, sizes, strides, offset)
     last = offset + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
     if 0 not in sizes and (last + 1) * dtype.itemsize > storage.data.numel():
         raise pickle.UnpicklingError(
@@ -79,7 +93,7 @@ def rebuild_tensor_as(
     tensor = view_of_bytes(storage.data, dtype, sizes, strides, offset)
     if flags:
         if not tensor.is_floating_point() and not tensor.is_complex():
-            raise pickle.UnpicklingError(f"a {dtype} tensor has the flags {flags}")
+            raise pickle.UnpicklingError(f"a {dtype} tensor has a conj or neg flag")
         tensor = with_bits(tensor, bool(flags.get("conj")), bool(flags.get("neg")))
     return tensor.requires_grad_(requires_grad)
 
@@ -102,7 +116,7 @@ def rebuild_meta_tensor(
     dtype: sampan.dtype, sizes: tuple[int, ...], strides: tuple[int, ...], requires_grad: bool
 ) -> Tensor:
     """A tensor without data."""
-    _check_layout(sizes, strides, 0)
+    _check_layout(dtype, sizes, strides, 0)
     span = 1 + sum(max(size - 1, 0) * stride for size, stride in zip(sizes, strides, strict=True))
     flat = sampan.empty(span, dtype=dtype, device="meta")
     return flat.as_strided(sizes, strides).detach().requires_grad_(requires_grad)
@@ -111,7 +125,8 @@ def rebuild_meta_tensor(
 def set_attributes(target: object, attributes: Any) -> None:
     """Give a tensor or an OrderedDict attributes that hide none of its class's."""
     for name, value in (attributes or {}).items():
-        if type(name) is not str or hasattr(type(target), name):
+        require(name, (str,), "the name of an attribute")
+        if hasattr(type(target), name):
             raise pickle.UnpicklingError(f"{type(target).__name__}.{name} cannot be replaced")
         setattr(target, name, value)
 
@@ -137,9 +152,10 @@ def tensor_class() -> None:
 
 def rebuild_with_attributes(rebuild: Any, kind: Any, args: Any, attributes: Any) -> Tensor:
     """A tensor with Python attributes, or of a subclass that the user trusts."""
+    if not any(rebuild is f for f in (rebuild_tensor, rebuild_tensor_as, rebuild_meta_tensor)):
+        raise pickle.UnpicklingError("it gives attributes to something that is not a tensor")
+    require(args, (tuple,), "the arguments of a call")
     tensor: Tensor = rebuild(*args)
-    if not isinstance(tensor, Tensor):
-        raise pickle.UnpicklingError(f"expected a tensor, got {type(tensor).__name__}")
     if kind is not tensor_class:
         if not issubclass(kind, Tensor):
             raise pickle.UnpicklingError(f"{kind.__name__} is not a class of tensors")
@@ -150,6 +166,7 @@ def rebuild_with_attributes(rebuild: Any, kind: Any, args: Any, attributes: Any)
 
 def _encode(text: str, encoding: str) -> bytes:
     """Protocol 2 has no bytes; it encodes a string. Any other codec would import a module."""
+    require(encoding, (str,), "an encoding")
     if encoding != "latin1":
         raise pickle.UnpicklingError(f"bytes have the encoding {encoding!r}")
     return text.encode("latin1")

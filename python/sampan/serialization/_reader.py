@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import io
 import os
 import pickle
 import struct
 import sys
 import zipfile
 from collections.abc import Mapping
-from typing import IO, Any, ClassVar
+from typing import IO, Any
 
 import sampan
 from sampan import Tensor
 from sampan.serialization import _format
+from sampan.serialization._unpickler import GuardedUnpickler
 
 _CHUNK_BYTES = 1 << 20
 _HEADER = struct.Struct("<26xHH")
@@ -84,21 +83,13 @@ class _Archive:
         return data
 
 
-class _Unpickler(pickle._Unpickler):
-    """Builds only allowed objects.
-
-    The C unpickler lets a file set attributes of any class or function that it can name, and
-    allocates the sizes that a file claims; the Python one has steps that can be replaced.
-    """
-
-    stack: list[Any]
-    read: Any
+class _Unpickler(GuardedUnpickler):
+    """Builds only allowed objects."""
 
     def __init__(self, archive: _Archive, location: Any, encoding: str, trusted: list[Any]) -> None:
-        super().__init__(io.BytesIO(archive.read("data.pkl")), encoding=encoding)
+        super().__init__(archive.read("data.pkl"), encoding, trusted)
         self._archive = archive
         self._location = location
-        self._trusted = trusted
         self._allowed = _format.allowed_globals(trusted)
         self._storages: dict[str, Tensor] = {}
 
@@ -112,9 +103,10 @@ class _Unpickler(pickle._Unpickler):
         return self._allowed[key]
 
     def persistent_load(self, pid: Any) -> _format.Storage:
-        tag, kind, key, location, count = pid
-        if (tag, type(kind), type(key), type(count)) != ("storage", _format.StorageType, str, int):
+        kinds = [str, _format.StorageType, str, str, int]
+        if type(pid) is not tuple or list(map(type, pid)) != kinds or pid[0] != "storage":
             raise pickle.UnpicklingError("it has a malformed reference to a storage")
+        _, kind, key, location, count = pid
         if key not in self._storages:
             data = self._archive.read_storage(f"data/{key}", count, kind.dtype)
             self._storages[key] = self._place(data, location)
@@ -134,23 +126,6 @@ class _Unpickler(pickle._Unpickler):
             raise RuntimeError(
                 f"a tensor saved on {saved!r} cannot be placed ({error}); try map_location='cpu'"
             ) from error
-
-    def _load_build(self) -> None:
-        target = self.stack[-2]
-        if type(target) is collections.OrderedDict:
-            _format.set_attributes(target, self.stack.pop())
-        elif type(target) in self._trusted:
-            super().load_build()  # type: ignore[misc]
-        else:
-            raise pickle.UnpicklingError(f"it sets the state of a {type(target).__name__}")
-
-    def _load_bytearray(self) -> None:
-        self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
-
-    dispatch: ClassVar[dict[int, Any]] = pickle._Unpickler.dispatch | {
-        pickle.BUILD[0]: _load_build,
-        pickle.BYTEARRAY8[0]: _load_bytearray,
-    }
 
 
 def read(source: Any, location: Any, encoding: str, trusted: list[Any], maps: bool) -> Any:

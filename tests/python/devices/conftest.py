@@ -20,9 +20,3 @@ def module(device):
     found = torch.get_device_module(device)
     yield found
     found.synchronize()
-
-
-@pytest.fixture
-def everything(request):
-    """Whether the slow checks are wanted too."""
-    return request.config.getoption("--all")

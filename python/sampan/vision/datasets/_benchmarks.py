@@ -67,16 +67,19 @@ class _Benchmark(VisionDataset):
 
 def _read_idx(path: Path, rank: int) -> Tensor:
     """The bytes of an IDX file: two zeros, the type 8, the rank, and big-endian sizes."""
-    content = path.read_bytes()
-    try:
-        content = gzip.decompress(content) if path.suffix == ".gz" else content
-        magic, *shape = struct.unpack_from(f">{1 + rank}I", content)
-    except (OSError, EOFError, zlib.error, struct.error) as error:
-        raise ValueError(f"{path} is damaged: {error}") from None
-    body = np.frombuffer(content, np.uint8, offset=4 + 4 * rank)
-    if magic != 0x800 + rank or len(body) != math.prod(shape) or not all(shape):
+    body = bytearray()
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        try:
+            magic, *shape = struct.unpack(f">{1 + rank}I", file.read(4 + 4 * rank))
+            # In pieces, since the header may claim far more than there is, or far less.
+            size = math.prod(shape) if magic == 0x800 + rank else 0
+            while len(body) <= size and (piece := file.read(1 << 20)):
+                body += piece
+        except (gzip.BadGzipFile, EOFError, zlib.error, struct.error) as error:
+            raise ValueError(f"{path} is damaged: {error}") from None
+    if size == 0 or len(body) != size:
         raise ValueError(f"{path} is not a whole IDX file of bytes in {rank} dimensions")
-    return sampan.from_numpy(body.reshape(shape).copy())
+    return sampan.from_numpy(np.frombuffer(body, np.uint8).reshape(shape))
 
 
 class MNIST(_Benchmark):
