@@ -4,6 +4,7 @@ project(sampan VERSION 0.1.0 LANGUAGES CXX)
 
 option(SAMPAN_PYTHON "Build the Python extension" OFF)
 option(SAMPAN_TESTS "Build the C++ tests" OFF)
+set(SAMPAN_SANITIZE "" CACHE STRING "Instrument with a sanitizer: address (with UBSan) or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -21,6 +22,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_compile_options(-march=x86-64-v2)
 endif()
 
+include(cmake/sanitize.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/generate.cmake)
 
@@ -34,7 +36,11 @@ target_include_directories(
          $<INSTALL_INTERFACE:include>
   PRIVATE src)
 target_link_libraries(sampan PRIVATE sampan_dependencies)
-target_link_options(sampan PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
+target_link_options(sampan PRIVATE LINKER:-Bsymbolic-functions)
+# A sanitizer's run-time library comes with the program.
+if(NOT SAMPAN_SANITIZE)
+  target_link_options(sampan PRIVATE LINKER:--no-undefined)
+endif()
 
 configure_file(cmake/version.h.in ${SAMPAN_GENERATED}/sampan/version.h)
 include(cmake/install.cmake)

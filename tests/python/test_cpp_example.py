@@ -14,6 +14,7 @@ from harness.exporting import run_session, session
 from sampan.export import Dim
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.unsanitized("links programs without a sanitizer's library")
 
 
 @pytest.fixture(scope="module")

@@ -153,6 +153,7 @@ def print_memory_growth():
     print(resident() - settled)
 
 
+@pytest.mark.unsanitized("freed memory is held back there")
 def test_memory_stays_flat_while_the_batch_size_changes():
     # In a new process, where no other test has left free memory for a leak to hide in.
     command = [sys.executable, "-c", f"import {__name__}; {__name__}.print_memory_growth()"]
