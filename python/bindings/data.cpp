@@ -131,7 +131,7 @@ class Collector {
     if (wanted_ == DType::UInt64 && PyLong_Check(object)) {
       const uint64_t value = PyLong_AsUnsignedLongLong(object);
       if (PyErr_Occurred() != nullptr) throw nb::python_error();
-      end_at(depth, std::nullopt);
+      end_at(depth, DType::UInt64);
       values_.emplace_back(value);
     } else if (PyFloat_CheckExact(object) || PyLong_Check(object) || PyComplex_CheckExact(object)) {
       const Scalar value = as_number(object).value_or(0);
