@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/transform.h"
 #include "ops/rules.h"
 #include "ops/transfer.h"
 #include "sampan/indexing.h"
@@ -12,6 +13,14 @@ bool is_mask(const Tensor& index) {
   return index.dtype() == DType::Bool || index.dtype() == DType::UInt8;
 }
 
+/// Whether a 0-dim tensor stands for a number of each of vmap's examples.
+bool is_batched(const Tensor& number) {
+  const Ref<Wrapping>& wrapping = number.impl().wrapping;
+  return wrapping && (wrapping->value.dim() > 0 || is_batched(wrapping->value));
+}
+
+enum class Purpose : uint8_t { Read, Write };
+
 int64_t dimensions_used(const Subscript& item) {
   if (const auto* index = std::get_if<Tensor>(&item)) return is_mask(*index) ? index->dim() : 1;
   return std::holds_alternative<SymInt>(item) || std::holds_alternative<Range>(item) ? 1 : 0;
@@ -19,7 +28,8 @@ int64_t dimensions_used(const Subscript& item) {
 
 /// A subscript in two steps: a view, and then tensors of positions along some of its dimensions.
 struct Selection {
-  Selection(const Tensor& tensor, Span<Subscript> subscripts) : view(tensor) {
+  Selection(const Tensor& tensor, Span<Subscript> subscripts, Purpose purpose)
+      : view(tensor), purpose(purpose) {
     int64_t used = 0;
     for (const Subscript& item : subscripts) used += dimensions_used(item);
     SAMPAN_CHECK(used <= tensor.dim(), IndexError, "too many indices for a tensor of shape {}: {}",
@@ -50,7 +60,9 @@ struct Selection {
     SAMPAN_CHECK(category(index.dtype()) <= Category::Integer, IndexError,
                  "tensors used as indices must be integer or bool, not {}", index.dtype());
     if (!is_mask(index) && index.dim() == 0 && !index.is_meta()) {
-      view = select(view, dim, index.item().to<int64_t>());
+      view = purpose == Purpose::Read && is_batched(index)
+                 ? _index(view, dim, to(index, DType::Int64))
+                 : select(view, dim, index.item().to<int64_t>());
       return 0;
     }
     // As in PyTorch, an index on the host serves any device, and any index serves the host.
@@ -99,6 +111,7 @@ struct Selection {
   }
 
   Tensor view;
+  Purpose purpose;
   Ints dims;
   Tensors indices;
 };
@@ -124,7 +137,7 @@ void assign_to(Selection& selection, Tensor value) {
 
 Tensor subscript(const Tensor& tensor, Span<Subscript> subscripts) {
   try {
-    Selection selection(tensor, subscripts);
+    Selection selection(tensor, subscripts, Purpose::Read);
     if (selection.indices.empty()) {
       return selection.view.is(tensor) ? expand(tensor, tensor.shape()) : selection.view;
     }
@@ -138,7 +151,7 @@ Tensor subscript(const Tensor& tensor, Span<Subscript> subscripts) {
 
 void assign(const Tensor& tensor, Span<Subscript> subscripts, const Operand& value) {
   try {
-    Selection selection(tensor, subscripts);
+    Selection selection(tensor, subscripts, Purpose::Write);
     assign_to(selection, value);
   } catch (Error& error) {
     error.blame("index assignment");

@@ -185,6 +185,19 @@ def test_vmap_dims():
     assert vmap(lambda x: x.sum().cumsum(0))(torch.ones(0, 3)).shape == (0,)
 
 
+def test_vmap_indexes_with_a_number_of_each_example():
+    x, rows, columns = torch.randn(3, 4, 5), torch.tensor([2, -3]), torch.tensor([0, 4, 1])
+
+    def pick(i, j):
+        return x[i, :, j] + x[i, :, columns].sum(1)
+
+    found = torch.vmap(torch.vmap(pick, (None, 0)), (0, None))(rows, columns)
+    expected = [[pick(i, j).tolist() for j in columns.tolist()] for i in rows.tolist()]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    gradients = torch.vmap(torch.func.grad(lambda v, i: v[i]), (None, 0))(torch.ones(3), rows)
+    assert gradients.tolist() == [[0, 0, 1], [1, 0, 0]]
+
+
 def test_vmap_randomness():
     def noisy(x):
         return F.dropout(x) + torch.rand(())
