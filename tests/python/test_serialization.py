@@ -134,7 +134,43 @@ def test_map_location():
     assert torch.load(from_gpu(), "meta").device.type == "meta"
 
 
-@pytest.mark.parametrize("bad", [torch.nn.ReLU(), np.ones(2), len, lambda: 0, Path(), range(2)])
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_numpy_arrays_of_numbers(tmp_path, protocol):
+    grid = np.arange(6000.0).reshape(20, 300)
+    arrays = [grid, grid.T, grid[::2, ::7].astype(">i2"), grid[:0], grid[0] > 3, np.array(1j)]
+    torch.save([arrays, np.random.get_state()], tmp_path / "a.pt", pickle_protocol=protocol)
+    loaded, state = torch.load(tmp_path / "a.pt")
+    np.random.set_state(state)
+    for array, expected in zip(loaded, arrays, strict=True):
+        np.testing.assert_array_equal(array, expected)
+        assert array.dtype.name == expected.dtype.name and array.flags.writeable
+
+
+def test_numpy_pickles_are_checked(tmp_path):
+    def load(obj):
+        with zipfile.ZipFile(tmp_path / "a.pt", "w") as archive:
+            archive.writestr("archive/data.pkl", pickle.dumps(obj, 2))
+        return torch.load(tmp_path / "a.pt")
+
+    def reducing(*recipe):
+        return type("Forged", (), {"__reduce__": lambda self: recipe})()
+
+    assert repr(load([np.float32(1.5), np.int64(-2)])) == repr([np.float32(1.5), np.int64(-2)])
+    make, arguments, (version, _, dtype, order, data) = np.ones(2).__reduce__()
+    for bad in (
+        np.array([None]),
+        np.zeros(1, "i4,i4"),
+        reducing(np.ndarray, ((2**40,),)),
+        reducing(make, arguments, (version, (2**40,), dtype, order, data)),
+        reducing(np.dtype, ("f8",), (3, "<", None, None, None, -1, -1, 63)),
+    ):
+        with pytest.raises(pickle.UnpicklingError, match="NumPy"):
+            load(bad)
+
+
+@pytest.mark.parametrize(
+    "bad", [torch.nn.ReLU(), np.array([None]), len, lambda: 0, Path(), range(2)]
+)
 def test_what_cannot_be_loaded_is_not_saved(tmp_path, bad):
     path = tmp_path / "a.pt"
     torch.save(np.float32(1.5), path)

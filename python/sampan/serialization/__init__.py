@@ -25,6 +25,8 @@ def save(
     pickle_module: Any = None,
     pickle_protocol: int = 2,
     _use_new_zipfile_serialization: bool = True,
+    *,
+    _strict: bool = True,
 ) -> None:
     """Write tensors, containers and plain values to a path or a binary file.
 
@@ -35,7 +37,7 @@ def save(
     _check_pickle_module("save", pickle_module)
     if pickle_protocol not in (2, 3, 4, 5, -1) or not _use_new_zipfile_serialization:
         raise ValueError("save: only the zip format with pickle protocol 2 to 5 can be written")
-    _writer.write(obj, f, pickle_protocol, _trusted)
+    _writer.write(obj, f, pickle_protocol, _trusted, _strict)
 
 
 def load(

@@ -14,6 +14,7 @@ import sampan
 from sampan import Tensor
 from sampan._pickling import view_of_bytes, with_bits
 from sampan.nn.parameter import Parameter
+from sampan.serialization import _arrays
 
 _STORAGE_NAMES = {
     sampan.float64: "Double",
@@ -174,7 +175,8 @@ def _encode(text: str, encoding: str) -> bytes:
 
 def _bytes(data: bytes = b"") -> bytes:
     """Unlike `bytes`, takes no length to allocate."""
-    return b"".join([data])
+    require(data, (bytes,), "the source of bytes")
+    return data
 
 
 def _bytearray(data: bytes = b"") -> bytearray:
@@ -190,6 +192,7 @@ GLOBALS: dict[tuple[str, str], Any] = {
     ("builtins", "bytes"): _bytes,
     ("builtins", "bytearray"): _bytearray,
     ("_codecs", "encode"): _encode,
+    **_arrays.GLOBALS,
     ("torch", "Size"): sampan.Size,
     ("torch", "device"): sampan.device,
     ("torch", "Tensor"): tensor_class,

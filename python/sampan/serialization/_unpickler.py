@@ -8,7 +8,10 @@ import pickle
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
+
 import sampan
+from sampan.serialization import _arrays
 from sampan.serialization._format import require, set_attributes
 
 _MAX_DEPTH = 1000
@@ -85,6 +88,10 @@ class GuardedUnpickler(pickle._Unpickler):
         if type(target) is collections.OrderedDict:
             self._count_copies(self.stack[-1])
             set_attributes(target, self.stack.pop())
+        elif type(target) is np.ndarray or isinstance(target, np.dtype):
+            require(state := self.stack.pop(), (tuple,), "the state of an array")
+            self._count_copies(state, *state)
+            _arrays.set_state(target, state)
         elif type(target) in self._trusted:
             _STEPS[pickle.BUILD[0]](self)
         else:

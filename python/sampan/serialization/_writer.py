@@ -11,6 +11,7 @@ import pickle
 import struct
 import sys
 import types
+import warnings
 import zipfile
 from typing import IO, Any
 
@@ -19,7 +20,7 @@ import numpy as np
 import sampan
 from sampan import Tensor
 from sampan.nn.parameter import Buffer, Parameter
-from sampan.serialization import _format
+from sampan.serialization import _arrays, _format
 from sampan.serialization._atomic import replacing
 
 _ALIGNMENT = 64
@@ -33,12 +34,14 @@ class _Pickler(pickle._Pickler):
     write: Any
     memoize: Any
 
-    def __init__(self, file: IO[bytes], protocol: int, trusted: list[Any]) -> None:
+    def __init__(self, file: IO[bytes], protocol: int, trusted: list[Any], strict: bool) -> None:
         super().__init__(file, protocol)
+        self._strict = strict
+        self.untrusted: list[str] = []
         allowed = _format.allowed_globals(trusted)
         self._names = {id(value): name for name, value in allowed.items()}
         # The reader has checked stand-ins under these names.
-        for builtin in (bytes, bytearray, codecs.encode):
+        for builtin in (bytes, bytearray, codecs.encode, *_arrays.ORIGINALS):
             self._names[id(builtin)] = (builtin.__module__, builtin.__name__)
         self.storages: dict[object, _format.Storage] = {}
         self._keys: dict[int, str] = {}
@@ -53,7 +56,10 @@ class _Pickler(pickle._Pickler):
     def save_global(self, obj: Any, name: str | None = None) -> None:
         entry = self._names.get(id(obj))
         if entry is None:
-            raise _refusal(repr(obj))
+            if self._strict:
+                raise _refusal(repr(obj))
+            self.untrusted.append(getattr(obj, "__qualname__", str(name)))
+            return super().save_global(obj, name)  # type: ignore[misc, no-any-return]
         self.write(pickle.GLOBAL + "{}\n{}\n".format(*entry).encode())
         self.memoize(obj)
 
@@ -63,19 +69,23 @@ class _Pickler(pickle._Pickler):
             return getattr(obj, "__qualname__", "global")
         if isinstance(obj, Tensor):
             return self._reduce_tensor(obj)
+        if isinstance(obj, np.ndarray | np.dtype):
+            dtype = obj.dtype if isinstance(obj, np.ndarray) else obj
+            if self._strict and not _arrays.is_numeric(dtype):
+                raise _refusal(f"NumPy's {dtype} elements; convert them with tolist()")
+            # Protocol 5 has a form of its own.
+            return obj.__reduce__()
         if isinstance(obj, sampan.Size):
             return sampan.Size, (tuple(obj),)
         if isinstance(obj, sampan.device):
             return sampan.device, (str(obj),)
-        if isinstance(obj, sampan.nn.Module) and id(type(obj)) not in self._names:
+        if self._strict and isinstance(obj, sampan.nn.Module) and id(type(obj)) not in self._names:
             raise _refusal(f"the module {type(obj).__name__}; save its state_dict() instead")
         return NotImplemented
 
     def save(self, obj: Any, save_persistent_id: bool = True) -> None:
         if isinstance(obj, np.generic) and type(plain := obj.item()) in (bool, int, float, str):
             obj = plain
-        elif isinstance(obj, np.ndarray):
-            raise _refusal("a NumPy array; convert it with sampan.from_numpy() or tolist()")
         super().save(obj, save_persistent_id)  # type: ignore[misc]
 
     def _reduce_tensor(self, tensor: Tensor) -> tuple[Any, ...]:
@@ -149,13 +159,19 @@ def _write_archive(file: IO[bytes], description: bytes, storages: list[_format.S
         _add_entry(archive, "version", b"3\n")
 
 
-def write(obj: object, target: Any, protocol: int, trusted: list[Any]) -> None:
-    """Write `obj` to a path or a binary file."""
+def write(obj: object, target: Any, protocol: int, trusted: list[Any], strict: bool) -> None:
+    """Write `obj` to a path or a binary file. Unless `strict`, an untrusted class only warns."""
     is_path = isinstance(target, str | os.PathLike)
     if not is_path and not hasattr(target, "write"):
         raise TypeError(f"save: expected a path or a binary file, got {type(target).__name__}")
     description = io.BytesIO()
-    pickler = _Pickler(description, protocol, trusted)
+    pickler = _Pickler(description, protocol, trusted, strict)
     pickler.dump(obj)
+    if pickler.untrusted:
+        warnings.warn(
+            f"save: the checkpoint refers to {', '.join(pickler.untrusted)}. Sampan loads it only "
+            "once those have been passed to serialization.add_safe_globals",
+            stacklevel=3,
+        )
     with replacing(target) if is_path else contextlib.nullcontext(target) as file:
         _write_archive(file, description.getvalue(), list(pickler.storages.values()))

@@ -6,6 +6,8 @@ import io
 import pickle
 import zipfile
 
+import numpy as np
+
 import sampan as torch
 from fuzz_targets import refusals
 from sampan.serialization import _reader  # noqa: F401  (while the fuzzer is instrumenting imports)
@@ -54,6 +56,7 @@ def seeds():
         [x, x.view(torch.bits16), torch.empty(2, 3, device="meta")],
         collections.OrderedDict(weight=torch.nn.Parameter(x), named=named),
         (x.shape, x.device, x.dtype, 1j, b"ab", bytearray(2), 2**70, None, True),
+        [np.ones((2, 3), ">i2").T, np.array(1j)],
         [{1, (2, 3)}, frozenset({4.5}), collections.Counter("aab"), {(1, 2): "x"}],
     ]
     for value in values:
