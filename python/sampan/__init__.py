@@ -89,13 +89,18 @@ def install_as_torch() -> None:
 if _typing.TYPE_CHECKING:
     from sampan import accelerator as accelerator, cuda as cuda, export as export
     from sampan import distributions as distributions, fx as fx, jit as jit, vision as vision
-    from sampan import multiprocessing as multiprocessing, onnx as onnx, ops as ops
+    from sampan import (
+        multiprocessing as multiprocessing,
+        onnx as onnx,
+        ops as ops,
+        library as library,
+    )
     from sampan._devices.module import get_device_module as get_device_module
     from sampan._devices.streams import Event as Event, Stream as Stream
 else:
     # What is imported when it is first named, and from which module; None if it is one itself.
     _LATE = dict.fromkeys(("accelerator", "cuda", "distributions", "export", "fx", "jit"))
-    _LATE |= dict.fromkeys(("multiprocessing", "onnx", "ops", "vision")) | {
+    _LATE |= dict.fromkeys(("multiprocessing", "library", "onnx", "ops", "vision")) | {
         "get_device_module": "_devices.module",
         "Event": "_devices.streams",
         "Stream": "_devices.streams",

@@ -1,7 +1,7 @@
-"""Operations that shared libraries define, as `sampan.ops.LIBRARY.OPERATION`."""
+"""Operations from outside, as `sampan.ops.LIBRARY.OPERATION`. `sampan.library` adds to them."""
 
-import functools
 import os
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -9,30 +9,28 @@ from sampan import _C
 
 __all__ = ["load_library"]
 
+_libraries: dict[str, types.SimpleNamespace] = {}
+
 
 def load_library(path: str | os.PathLike[str]) -> None:
     """Open a shared library that was built against Sampan, and register its operations."""
     _C._load_library(os.fsencode(path))
+    _add_native()
 
 
-@functools.cache
-class _Library:
-    def __init__(self, name: str) -> None:
-        self._name = name
+def _add(library: str, name: str, operation: Callable[..., Any]) -> None:
+    setattr(_libraries.setdefault(library, types.SimpleNamespace()), name, operation)
 
-    def __dir__(self) -> list[str]:
-        parts = (name.split(".") for name in _C._defined_operation_names())
-        return [operation for library, operation in parts if library == self._name]
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name.startswith("_") or name not in dir(self):
-            raise AttributeError(f"no operation {self._name}.{name} has been defined")
-        operation = _C._defined_operation(f"{self._name}.{name}")
-        setattr(self, name, operation)
-        return operation
+def _add_native() -> None:
+    for full_name in _C._defined_operation_names():
+        library, name = full_name.split(".")
+        if not hasattr(_libraries.get(library), name):
+            _add(library, name, _C._defined_operation(full_name))
 
 
 def __getattr__(name: str) -> Any:
-    if not any(each.startswith(f"{name}.") for each in _C._defined_operation_names()):
+    _add_native()  # an extension module may have defined some as it was imported
+    if name not in _libraries:
         raise AttributeError(f"sampan.ops has no library {name!r}; load it with load_library")
-    return _Library(name)
+    return _libraries[name]

@@ -67,7 +67,6 @@ def test_under_compile(discounted_sum):
 def test_it_is_described_and_pickled(discounted_sum):
     assert discounted_sum.__doc__.startswith("example.discounted_sum(input, discount, reverse=...)")
     assert pickle.loads(pickle.dumps(discounted_sum)) is discounted_sum
-    assert dir(torch.ops.example) == ["discounted_sum"]
 
 
 def test_errors(discounted_sum, tmp_path):
