@@ -40,6 +40,15 @@ def _is_array(value: object) -> bool:
     return numpy is not None and isinstance(value, numpy.ndarray)
 
 
+def _unpacked(data: Any) -> Any:
+    """Another library's array as a tensor, if DLPack is the way to read it."""
+    if not hasattr(data, "__dlpack__") or isinstance(data, Tensor) or _is_array(data):
+        return data
+    from sampan._interop import from_dlpack
+
+    return from_dlpack(data)
+
+
 def tensor(
     data: object,
     *,
@@ -51,7 +60,7 @@ def tensor(
     """A copy of a number, an array, a tensor, or nested sequences of them, with no history."""
     if device is None:
         device = _C._default_device()
-    if isinstance(data, Tensor):
+    if isinstance(data := _unpacked(data), Tensor):
         result = data.detach().to(device, dtype, copy=True)
     else:
         result = _C._tensor_from_data(data, dtype)
@@ -70,7 +79,7 @@ def as_tensor(
         device = _C._default_device()
     if _is_array(data):
         data = _C._from_buffer(data, True)
-    if isinstance(data, Tensor):
+    if isinstance(data := _unpacked(data), Tensor):
         return data.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
 

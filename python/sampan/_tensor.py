@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import numbers
 import operator
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar
@@ -80,6 +81,11 @@ class Tensor(_C.TensorBase):
         else:
             data = _construct(args, _C.get_default_dtype())
         return _C._make_subclass(cls, data.to(device), False)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if callable(getattr(vars(cls).get("__torch_function__"), "__func__", None)):
+            warnings.warn(f"Sampan never calls {cls.__name__}.__torch_function__", stacklevel=2)
 
     @staticmethod
     def _make_subclass(
@@ -508,6 +514,12 @@ class Tensor(_C.TensorBase):
         from sampan._pickling import reduce_tensor
 
         return reduce_tensor(self, operator.index(protocol))
+
+    def __copy__(self) -> Self:
+        """A leaf that shares this tensor's memory."""
+        copied = _C._make_subclass(type(self), self, self.requires_grad)
+        vars(copied).update(vars(self))
+        return copied
 
     def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
         from sampan._pickling import deepcopy_tensor

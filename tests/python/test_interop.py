@@ -1,6 +1,7 @@
 """Sharing memory with other libraries, and the questions that they ask about dtypes."""
 
 import array
+import copy
 import gc
 import weakref
 
@@ -108,3 +109,29 @@ def test_dtype_questions():
     with pytest.raises(TypeError, match=r"result_type.*str"):
         torch.result_type("a", 1)
     assert torch.broadcast_shapes((2, 1), 3, ()) == torch.Size([2, 3])
+
+
+def test_tensor_reads_whatever_speaks_dlpack():
+    source = np.arange(3)
+
+    class Foreign:
+        def __dlpack__(self, **options):
+            return source.__dlpack__(**options)
+
+    shared, copied = torch.as_tensor(Foreign()), torch.tensor(Foreign())
+    source[0] = 7
+    assert (shared.tolist(), copied.tolist()) == ([7, 1, 2], [0, 1, 2])
+
+
+def test_a_shallow_copy_shares_memory():
+    weight = torch.nn.Parameter(torch.zeros(2))
+    weight.tag = "a"
+    twin = copy.copy(weight)
+    twin.data += 1
+    assert (type(twin), twin.tag, twin.requires_grad) == (torch.nn.Parameter, "a", True)
+    assert twin is not weight and weight.tolist() == [1, 1]
+
+
+def test_a_subclass_is_told_that_it_cannot_intercept_operations():
+    with pytest.warns(UserWarning, match="never calls Logged.__torch_function__"):
+        type("Logged", (torch.Tensor,), {"__torch_function__": classmethod(lambda *args: None)})
