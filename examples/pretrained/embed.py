@@ -3,13 +3,12 @@
 import argparse
 from collections.abc import Sequence
 
-from tokenizers import Padding, Truncation
-
 import hub
 import sampan as torch
 from bert import Bert
 from sampan import Tensor
 from sampan.nn import functional as F
+from sampan.nn.utils.rnn import pad_sequence
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -21,18 +20,15 @@ class Embedder:
         hub.require(hub.read_config(name, "1_Pooling/config.json"), pooling_mode_mean_tokens=True)
         self.model = Bert(hub.read_config(name), hub.read_weights(name)).to(device)
         self.device = device
-        self.tokenizer = hub.read_tokenizer(name)
         longest = hub.read_config(name, "sentence_bert_config.json")["max_seq_length"]
-        self.truncation = Truncation(max_length=longest)
+        self.tokenizer = hub.read_tokenizer(name, longest)
 
     @torch.no_grad()
     def __call__(self, sentences: Sequence[str]) -> Tensor:
         """A unit vector for each sentence."""
-        encodings = self.tokenizer.encode_batch(
-            list(sentences), padding=Padding(), truncation=self.truncation
-        )
-        ids = torch.tensor([each.ids for each in encodings], device=self.device)
-        padding = torch.tensor([each.attention_mask for each in encodings], device=self.device) == 0
+        rows = [torch.tensor(each.ids) for each in self.tokenizer.encode_batch(list(sentences))]
+        ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(self.device)
+        padding, ids = ids < 0, ids.clamp(min=0)
         return F.normalize(self.model(ids, padding).masked_fill(padding[..., None], 0).sum(1))
 
 

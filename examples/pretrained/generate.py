@@ -43,12 +43,16 @@ def main() -> None:
     end = hub.read_config(options.model).get("eos_token_id")
     stop = end if isinstance(end, list) else [end]
     ids = tokenizer.encode(prompt).ids
-    stream = tokenizer.decode_stream(ids, skip_special_tokens=True)
+    shown = len(tokenizer.decode(ids))
 
     count, start = 0, time.perf_counter()
-    for token in model.generate(ids, options.tokens, options.temperature, stop):
-        print(stream.step(token) or "", end="", flush=True)
+    for token in model.generate(ids[:], options.tokens, options.temperature, stop):
+        ids.append(token)
         count += 1
+        # A character may take several tokens, and is a replacement mark until it is whole.
+        text = tokenizer.decode(ids).rstrip("\N{REPLACEMENT CHARACTER}")
+        print(text[shown:], end="", flush=True)
+        shown = max(shown, len(text))
     print(flush=True)
     print(f"{count} tokens, {count / (time.perf_counter() - start):.1f} a second", file=sys.stderr)
 

@@ -85,5 +85,8 @@ class GPT2(LanguageModel):
 
 
 def transposed(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The file has a block's matrices as (inputs, outputs), and nn.Linear the other way round."""
-    return {name: w.t() if name.startswith("h.") else w for name, w in state.items()}
+    """The file has a block's matrices as (inputs, outputs), and nn.Linear the other way round.
+
+    They are copied, since a product with one token is faster along rows.
+    """
+    return {name: w.t().contiguous() if name.startswith("h.") else w for name, w in state.items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from huggingface_hub import hf_hub_download
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 
 import sampan as torch
 from sampan import Tensor, nn
@@ -21,11 +21,16 @@ def fetch(model: str, name: str) -> Path:
 
 
 def read_config(model: str, name: str = "config.json") -> dict[str, Any]:
-    return json.loads(fetch(model, name).read_text())
+    return json.loads(fetch(model, name).read_bytes())
 
 
-def read_tokenizer(model: str) -> CompiledTokenizer:
-    return Tokenizer.from_file(str(fetch(model, "tokenizer.json"))).compile()
+def read_tokenizer(model: str, longest: int | None = None) -> Any:
+    """It pads nothing, and cuts a text only at `longest` tokens."""
+    cut = {"max_length": longest, "strategy": "LongestFirst", "stride": 0, "direction": "Right"}
+    settings = {"padding": None, "truncation": cut if longest else None}
+    tokenizer = Tokenizer.from_str(json.dumps(read_config(model, "tokenizer.json") | settings))
+    # Version 1 needs this step, but transformers still installs an older one.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 def read_weights(model: str, dtype: torch.dtype = torch.float32) -> dict[str, Tensor]:
