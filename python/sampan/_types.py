@@ -76,6 +76,9 @@ class dtype(_Constant):
 
     __module__ = "sampan"
 
+    # Set where the top exponent is not kept for infinities.
+    _largest: builtins.float | None = None
+
     def __init__(self, name: str, itemsize: builtins.int, fraction_bits: builtins.int = 0) -> None:
         super().__init__(name)
         self.itemsize = itemsize
@@ -150,7 +153,7 @@ class finfo:
         self.bits = 8 * type.itemsize
         top_exponent = (1 << (self.bits - type._fraction_bits - 2)) - 1
         self.eps = math.ldexp(1, -type._fraction_bits)
-        self.max = math.ldexp(2 - self.eps, top_exponent)
+        self.max = type._largest or math.ldexp(2 - self.eps, top_exponent)
         self.min = -self.max
         self.tiny = self.smallest_normal = math.ldexp(1, 1 - top_exponent)
         self.resolution = 10.0 ** -math.floor(-math.log10(self.eps))

@@ -51,7 +51,7 @@ def test_names_versions_and_errors(tmp_path):
             assert importlib.metadata.version(package.__name__) == package.__version__
         assert (2, 0) < torch.__version__ < "2.10" and sampan.__version__ != torch.__version__
         assert torch.version.cuda is None and torch._dynamo.disable is sampan.compiler.disable
-        for statement in "torch.absent", "torch.nn.Absent", "import torch.absent", "torchvision.io":
+        for statement in "torch.absent", "torch.nn.Absent", "import torch.absent", "torchvision.x":
             with pytest.raises((AttributeError, ImportError), match="is not in Sampan"):
                 exec(statement)
         print(__name__, sys.argv[1:])
@@ -104,5 +104,57 @@ def test_safetensors(tmp_path):
             part, expected = ours.get_slice("0.weight"), np.get_slice("0.weight")
             assert (part.get_dtype(), part[1:].tolist()) == ("F32", expected[1:].tolist())
         assert safetensors.torch.load(safetensors.torch.save({"a": torch.eye(2)}))["a"].sum() == 2
+    """
+    run(tmp_path, source)
+
+
+def test_what_libraries_import_but_sampan_lacks_refuses_to_be_used(tmp_path):
+    source = """
+        import pytest, torch
+        from torch.distributed.tensor import DTensor, Shard
+        from torch.nn.attention.flex_attention import flex_attention
+        from torchvision.transforms.v2 import functional
+
+        assert not isinstance(torch.ones(1), DTensor | torch.fx.Proxy) and Shard(0)
+        assert not torch.xpu.is_available() and torch.finfo(torch.float8_e4m3fn).max == 448
+        for use in flex_attention, DTensor, lambda: functional.resize, lambda: torch.cuda.absent:
+            with pytest.raises((AttributeError, NotImplementedError), match="is not in Sampan"):
+                use()
+        with pytest.raises(TypeError, match="UnsupportedDtype"):
+            torch.ones(1).to(torch.float8_e5m2)
+        torch._check(True)
+        with pytest.raises(ValueError, match="negative"):
+            torch._check_tensor_all_with(ValueError, torch.arange(2) > 0, lambda: "negative")
+    """
+    run(tmp_path, source)
+
+
+def test_a_librarys_container_passes_through_transforms(tmp_path):
+    source = """
+        import types, torch
+
+        class Box(types.SimpleNamespace): ...
+
+        torch.utils._pytree.register_pytree_node(
+            Box, lambda box: ([box.x], box.tag), lambda parts, tag: Box(x=parts[0], tag=tag)
+        )
+        box = torch.vmap(lambda box: Box(x=box.x.sum(), tag=box.tag))(Box(x=torch.eye(2), tag="a"))
+        assert (box.x.tolist(), box.tag) == ([1, 1], "a")
+    """
+    run(tmp_path, source)
+
+
+def test_any_object_is_saved_but_only_a_trusted_one_is_loaded(tmp_path):
+    source = """
+        import argparse, pickle, pytest, torch
+
+        model, settings = torch.nn.Linear(2, 2), argparse.Namespace(lr=0.1)
+        with pytest.warns(UserWarning, match="Linear, Namespace"):
+            torch.save([model, settings], "run.pt")
+        with pytest.raises(pickle.UnpicklingError, match="add_safe_globals"):
+            torch.load("run.pt", weights_only=False)
+        with torch.serialization.safe_globals([torch.nn.Linear, argparse.Namespace]):
+            loaded = torch.load("run.pt")
+        assert loaded[0].weight.equal(model.weight) and loaded[1] == settings
     """
     run(tmp_path, source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import sys
@@ -11,13 +12,16 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from sampan._as_torch import _placeholders, _safetensors
+from sampan._as_torch import _placeholders, _private, _safetensors
 from sampan._as_torch._placeholders import lacks
 from sampan._as_torch._version import VERSIONS, Version
 
 # The first prefix that fits an alias gives the module that it stands for.
 _TARGETS = {
-    "torch._dynamo": "sampan.compiler",
+    "torch._dynamo.eval_frame": "sampan.compiler._compile",
+    "torch._dynamo": "sampan._as_torch._dynamo",
+    "torch.mps": "sampan._as_torch._absent_device",
+    "torch.xpu": "sampan._as_torch._absent_device",
     "torch.utils._pytree": "sampan._as_torch._pytree",
     "torch.version": "sampan._as_torch._version",
     "torch": "sampan",
@@ -42,6 +46,8 @@ def _exists(real: str) -> bool:
 
 def _stand_in(alias: str, name: str) -> Any:
     """An attribute that Sampan's own module does not have."""
+    if f"{alias}.{name}" in _private.NAMES:
+        return _private.NAMES[f"{alias}.{name}"]
     if (placeholder := _placeholders.find(alias, name)) is not None:
         return placeholder
     if f"{alias}.{name}" in _TARGETS or _placeholders.has_module(f"{alias}.{name}"):
@@ -70,10 +76,17 @@ def _fill_package(package: ModuleType, real: ModuleType) -> None:
     alias = package.__name__
 
     def forward(name: str) -> Any:
-        return getattr(real, name) if hasattr(real, name) else _stand_in(alias, name)
+        if not hasattr(real, name):
+            return _stand_in(alias, name)
+        # It was imported just now, when it was first named.
+        _register_loaded()
+        return vars(package).setdefault(name, getattr(real, name))
 
     vars(package).update(vars(real) | vars(package))
     vars(package).update(__getattr__=forward, __version__=Version(VERSIONS[alias]))
+    if alias == "torch":
+        # Programs save their settings with their weights, and must not lose a run over that.
+        vars(package)["save"] = functools.partial(real.save, _strict=False)
 
 
 class _Finder:

@@ -49,6 +49,16 @@ def load_file(filename: _Path, device: str = "cpu", *, backend: str = "mmap") ->
     return safetensors.load_file(filename, device, mmap=_maps(backend))
 
 
+def storage_ptr(tensor: Tensor) -> int:
+    """A number that tensors have in common if they share a storage."""
+    return 0 if tensor.is_meta else tensor._storage_id()
+
+
+def storage_size(tensor: Tensor) -> int:
+    """The bytes of the tensor's whole storage."""
+    return tensor.untyped_storage().nbytes()
+
+
 def _tied_names(model: Module) -> list[list[str]]:
     groups: dict[int, list[str]] = {}
     for name, tensor in model.state_dict(keep_vars=True).items():

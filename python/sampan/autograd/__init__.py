@@ -1,6 +1,6 @@
 """Automatic differentiation, to any order."""
 
-from sampan.autograd import forward_ad, functional, graph
+from sampan.autograd import forward_ad, functional, graph, profiler
 from sampan.autograd._backward import backward, grad
 from sampan.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from sampan.autograd.function import Function
@@ -23,6 +23,7 @@ __all__ = [
     "graph",
     "inference_mode",
     "no_grad",
+    "profiler",
     "set_detect_anomaly",
     "set_grad_enabled",
 ]

@@ -2,6 +2,7 @@
 
 from sampan.compiler._compile import (
     allow_in_graph,
+    assume_constant_result,
     compile,
     disable,
     is_compiling,
@@ -15,6 +16,7 @@ __all__ = [
     "Explanation",
     "Region",
     "allow_in_graph",
+    "assume_constant_result",
     "compile",
     "disable",
     "explain",

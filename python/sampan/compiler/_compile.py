@@ -145,9 +145,10 @@ def is_compiled(function: object) -> bool:
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
-    """A function, module or class whose operations run at once, even inside a compiled one."""
-    if not recursive:
-        raise NotImplementedError("compiler.disable: recursive=False is not supported")
+    """A function, module or class whose operations run at once, even inside a compiled one.
+
+    `recursive=False` permits compiling the functions that it calls, but they run at once too.
+    """
     if fn is None:
         return disable
     if not callable(fn):
@@ -169,6 +170,11 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
 
 def allow_in_graph(fn: _F) -> _F:
     """Returns `fn`: any function may be called from a compiled one."""
+    return fn
+
+
+def assume_constant_result(fn: _F) -> _F:
+    """Returns `fn`, which runs on every call as all Python does."""
     return fn
 
 

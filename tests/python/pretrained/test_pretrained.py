@@ -2,7 +2,9 @@
 
 import json
 import re
+import subprocess
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -62,6 +64,12 @@ def command(monkeypatch, capsys):
     return run
 
 
+def continued(forward, ids, count):
+    for _ in range(count):
+        ids = [*ids, int(forward(ids)[-1].argmax())]
+    return ids
+
+
 def assert_near(actual, expected):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max())
 
@@ -78,9 +86,7 @@ def test_logits_with_and_without_the_cache(reference, tmp_path):
 
 
 def test_generation(reference, tmp_path, command):
-    ids = IDS[:2]
-    for _ in range(10):
-        ids.append(reference(ids)[-1].argmax())
+    ids = continued(reference, IDS[:2], 10)
     printed = command(generate, "d b", "--model", tmp_path, "--tokens", 10)
     assert printed.split() == [WORDS[i] for i in ids]
     model = generate.load(tmp_path)
@@ -135,6 +141,22 @@ def test_classification(tmp_path, command):
     record.picture().save(path := tmp_path / "picture.bmp")
     printed = command(classify, path, "--model", tmp_path, "--labels", tmp_path / "labels")
     assert printed == f"{path}: sampan (75.0%), junk (25.0%)\n"
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "bert"])
+def test_transformers_runs_on_sampan(family, tmp_path, request):
+    if not request.config.getoption("--all") or find_spec("transformers") is None:
+        pytest.skip("needs transformers and --all")
+    forward = publish(tmp_path, getattr(references, family.upper()), getattr(references, family))
+    program = [record.PATH.with_name("with_transformers.py"), tmp_path, json.dumps(IDS)]
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "sampan", "run", *program], timeout=120
+    )
+    results = json.loads(printed)
+    assert_near(results["output"], forward(IDS))
+    assert results["loss"] < 0.5
+    if family != "bert":
+        assert results["text"] == continued(forward, IDS, 5)
 
 
 @pytest.mark.parametrize("name", [*record.LANGUAGE_MODELS, record.MINILM, record.RESNET])
