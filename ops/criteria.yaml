@@ -11,6 +11,7 @@
     Tensor
   doc: The p-norm of x1 - x2 + eps along the last dimension.
   python: [sampan, functional]
+  complex: explicit
 
 - op: kl_div(Tensor input, Tensor target, str reduction='mean', bool log_target=False) -> Tensor
   doc: target * (log(target) - input). The reduction 'batchmean' divides the sum by the batch size.
@@ -72,3 +73,12 @@
   doc: >-
     Connectionist temporal classification of (steps, batch, classes) against (batch, labels) or
     concatenated targets. The mean first divides each loss by its target's length.
+
+- op: multilabel_margin_loss(Tensor input, Tensor target, str reduction='mean') -> Tensor
+  doc: >-
+    The sum of max(0, 1 - input[j] + input[i]) over labels j and other classes i, divided by the
+    number of classes. A row of target lists its labels, up to the first -1.
+
+- op: pdist(Tensor input, float p=2.0) -> Tensor
+  doc: The p-norm distance of each row from each later one, with no gradient where it is 0.
+  python: [sampan, functional]

@@ -134,7 +134,7 @@
   doc: Mantissas of magnitude from 0.5 up to 1, and the powers of 2 that turn them into input.
 
 - op: nextafter(Tensor input, Tensor other) -> Tensor
-  doc: The neighbour of input in its dtype, on the side of other. It has no gradient.
+  doc: The neighbour of input in its dtype, on the side of other, with input's gradient.
   inplace: true
 
 - op: float_power(Operand input, Operand exponent) -> Tensor

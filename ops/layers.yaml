@@ -17,9 +17,11 @@
 
 - op: softsign(Tensor input) -> Tensor
   doc: input / (1 + abs(input)).
+  complex: explicit
 
 - op: tanhshrink(Tensor input) -> Tensor
   doc: input - tanh(input).
+  complex: explicit
 
 - op: softshrink(Tensor input, float lambd=0.5) -> Tensor
   doc: input moved towards zero by lambd, and no further.
@@ -60,3 +62,25 @@
   doc: >-
     The 'sum', 'mean' or 'max' of the embeddings in each bag, without those of padding_idx. A bag is
     a row of input, or the part of a vector from an offset on. An empty bag gives zeros.
+
+- op: >-
+    fractional_max_pool(Tensor input, int[] kernel_size, SymInt[] output_size, Tensor samples) ->
+    (Tensor values, Tensor indices)
+  doc: >-
+    Max pooling with windows spread almost evenly (Graham, 2014). samples has a number from 0 to 1
+    for each sample, channel and axis, which places them.
+  python: [private]
+
+- op: >-
+    fake_quantize_per_tensor_affine(Tensor input, Operand scale, Operand zero_point, int quant_min,
+    int quant_max) -> Tensor
+  doc: >-
+    input rounded to the nearest of (q - zero_point) * scale for the integers q in the range. The
+    gradient passes straight through inside the range.
+  python: [sampan]
+
+- op: >-
+    fake_quantize_per_channel_affine(Tensor input, Tensor scale, Tensor zero_point, int axis, int
+    quant_min, int quant_max) -> Tensor
+  doc: The same, with a scale and a zero point for each slice along axis.
+  python: [sampan]

@@ -25,24 +25,29 @@
 
 - op: pixel_shuffle(Tensor input, int upscale_factor) -> Tensor
   doc: (..., C * r * r, H, W) rearranged into (..., C, H * r, W * r).
+  complex: explicit
   python: [sampan, functional]
 
 - op: pixel_unshuffle(Tensor input, int downscale_factor) -> Tensor
   doc: The inverse of pixel_shuffle.
+  complex: explicit
   python: [sampan, functional]
 
 - op: channel_shuffle(Tensor input, int groups) -> Tensor
   doc: Takes one channel from each group in turn.
+  complex: explicit
   python: [sampan, functional]
 
 - op: >-
     im2col(Tensor input, int[] kernel_size, int[] dilation=1, int[] padding=0, int[] stride=1) ->
     Tensor
   doc: The windows of images as columns, of shape ([batch,] channels * window, positions).
+  complex: explicit
   python: [private]
 
 - op: >-
     col2im(Tensor input, SymInt[] output_size, int[] kernel_size, int[] dilation=1, int[] padding=0,
     int[] stride=1) -> Tensor
   doc: Columns added back into the windows of images, the transpose of taking them out.
+  complex: explicit
   python: [private]

@@ -204,3 +204,14 @@
 - op: special_legendre_polynomial_p(Operand input, Operand n) -> Tensor
   doc: The Legendre polynomial of degree n.
   python: [special]
+
+- op: special_airy_ai(Tensor input) -> Tensor
+  doc: The solution of Airy's equation y'' = x y that decays to the right.
+  pointwise: float
+  python: [special]
+  grad: {input: [input]}
+
+- op: _airy_slope(Tensor input) -> Tensor
+  doc: The derivative of airy_ai.
+  pointwise: float
+  grad: {input: [input]}

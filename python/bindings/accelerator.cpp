@@ -210,7 +210,7 @@ void bind_accelerator(nb::module_& m) {
       },
       nb::arg(), nb::arg().none());
   m.def("_allows_tf32", [] { return gpu::allow_tf32.load(); });
-  m.def("_has_cudnn", gpu::has_cudnn, nb::call_guard<nb::gil_scoped_release>());
+  m.def("_cudnn_version", gpu::cudnn_version, nb::call_guard<nb::gil_scoped_release>());
   m.def("_set_cudnn_switches", [](bool enabled, bool allows_tf32) {
     gpu::cudnn_enabled = enabled;
     gpu::cudnn_allows_tf32 = allows_tf32;

@@ -106,6 +106,33 @@ nb::object run(const Entry& entry, const Arguments& arguments) {
               message);
 }
 
+/// Hands a call that fits no overload to the first argument that is not a tensor, but stands for
+/// one.
+nb::object delegate(nb::handle operation, RawArguments raw) {
+  nb::list args;
+  nb::dict keywords;
+  nb::list candidates;
+  const size_t named = raw.names != nullptr ? nb::len(raw.names) : 0;
+  for (size_t i = 0; i < raw.positional.size() + named; ++i) {
+    const nb::handle value = raw.positional.data()[i];
+    if (i < raw.positional.size()) {
+      args.append(value);
+    } else {
+      keywords[nb::handle(raw.names)[i - raw.positional.size()]] = value;
+    }
+    const bool is_list = PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+    candidates.extend(is_list ? nb::tuple(value) : nb::make_tuple(value));
+  }
+  for (const nb::handle candidate : candidates) {
+    if (is_tensor(candidate.ptr()) || !nb::hasattr(candidate.type(), "__torch_function__"))
+      continue;
+    nb::object result = candidate.attr("__torch_function__")(
+        operation, nb::make_tuple(candidate.type()), nb::tuple(args), keywords);
+    if (result.ptr() != Py_NotImplemented) return result;
+  }
+  refuse(overloads_of(operation.ptr()), raw);
+}
+
 PyObject* vectorcall(PyObject* self, PyObject* const* args, size_t count, PyObject* names) {
   return guarded([&] {
     const RawArguments raw{{args, static_cast<size_t>(PyVectorcall_NARGS(count))}, names};
@@ -115,7 +142,7 @@ PyObject* vectorcall(PyObject* self, PyObject* const* args, size_t count, PyObje
         if (parse_arguments(*entry, raw, loose, arguments, nullptr)) return run(*entry, arguments);
       }
     }
-    refuse(overloads_of(self), raw);
+    return delegate(self, raw);
   });
 }
 

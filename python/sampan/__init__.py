@@ -38,6 +38,7 @@ from sampan._wrappers import (
 from sampan._interop import *  # noqa: F403
 from sampan.storage import *  # noqa: F403
 from sampan._legacy import *  # noqa: F403
+from sampan._older import *  # noqa: F403
 from sampan._settings import *  # noqa: F403
 from sampan.sparse import sparse_coo_tensor as sparse_coo_tensor, spmm as spmm
 from sampan.random import *  # noqa: F403
@@ -78,6 +79,8 @@ from sampan.amp import (
 
 import typing as _typing
 
+newaxis = None
+
 
 def install_as_torch() -> None:
     """Makes `import torch` and `import torchvision` give Sampan, here and in child processes."""
@@ -89,18 +92,15 @@ def install_as_torch() -> None:
 if _typing.TYPE_CHECKING:
     from sampan import accelerator as accelerator, cuda as cuda, export as export
     from sampan import distributions as distributions, fx as fx, jit as jit, vision as vision
-    from sampan import (
-        multiprocessing as multiprocessing,
-        onnx as onnx,
-        ops as ops,
-        library as library,
-    )
+    from sampan import multiprocessing as multiprocessing, onnx as onnx, ops as ops
+    from sampan import hub as hub, library as library, mps as mps, signal as signal, types as types
     from sampan._devices.module import get_device_module as get_device_module
     from sampan._devices.streams import Event as Event, Stream as Stream
 else:
     # What is imported when it is first named, and from which module; None if it is one itself.
     _LATE = dict.fromkeys(("accelerator", "cuda", "distributions", "export", "fx", "jit"))
-    _LATE |= dict.fromkeys(("multiprocessing", "library", "onnx", "ops", "vision")) | {
+    _LATE |= dict.fromkeys(("hub", "library", "mps", "signal", "types"))
+    _LATE |= dict.fromkeys(("multiprocessing", "onnx", "ops", "vision")) | {
         "get_device_module": "_devices.module",
         "Event": "_devices.streams",
         "Stream": "_devices.streams",
@@ -110,6 +110,8 @@ else:
         import importlib
 
         if name not in _LATE:
+            if twin := importlib.import_module("sampan._twins").find(name):
+                return globals().setdefault(name, twin)
             raise AttributeError(f"module 'sampan' has no attribute {name!r}")
         module = importlib.import_module(f"sampan.{_LATE[name] or name}")
         return getattr(module, name) if _LATE[name] else module

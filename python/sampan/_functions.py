@@ -23,6 +23,7 @@ __all__ = [
     "is_complex",
     "is_conj",
     "is_floating_point",
+    "is_inference",
     "is_neg",
     "is_nonzero",
     "is_signed",
@@ -116,6 +117,11 @@ def is_neg(input: Tensor) -> bool:
     return input.is_neg()
 
 
+def is_inference(input: Tensor) -> bool:
+    """See `Tensor.is_inference`."""
+    return input.is_inference()
+
+
 def is_signed(input: Tensor) -> bool:
     """Whether the tensor's dtype has negative numbers."""
     return input.is_signed()
@@ -175,6 +181,8 @@ def where(
     """`input` where `condition` is true and `other` elsewhere; with neither, where it is true."""
     if input is None and other is None:
         return nonzero(condition, out=out, as_tuple=True)
+    if getattr(condition, "dtype", None) is _types.uint8:  # as masks were before bool
+        condition = condition.bool()
     return _ops.where(condition, input, other, out=out)  # type: ignore[arg-type]
 
 

@@ -23,25 +23,33 @@ __all__ = [
 
 
 class _TensorType(type):
-    """Calling one makes a plain CPU tensor of its dtype, and any such tensor is an instance."""
+    """Calling one makes a plain tensor of its dtype and device, and any such is an instance."""
 
     dtype: _types.dtype
-    is_cuda = False
+    is_cuda: bool
+    _device: str
 
     def __call__(cls, *args: Any, device: _C.device | str | None = None) -> Tensor:
-        return _construct(args, cls.dtype).to(device)
+        return _construct(args, cls.dtype).to(device or cls._device)
 
     def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, Tensor) and value.dtype == cls.dtype and value.is_cpu
+        return isinstance(value, Tensor) and (value.dtype, value.device.type) == (
+            cls.dtype,
+            cls._device,
+        )
 
 
-def _type_of(dtype: _types.dtype) -> Any:
-    return _TensorType(f"{_TYPE_NAMES[dtype]}Tensor", (), {"dtype": dtype, "__module__": "sampan"})
+def _type_of(dtype: _types.dtype, device: str = "cpu") -> Any:
+    members = {"dtype": dtype, "_device": device, "is_cuda": device == "cuda"}
+    module = "sampan.cuda" if device == "cuda" else "sampan"
+    return _TensorType(f"{_TYPE_NAMES[dtype]}Tensor", (), members | {"__module__": module})
 
 
 def set_default_tensor_type(t: Any) -> None:
-    """The older `set_default_dtype`, which takes a tensor type or its name."""
-    _C.set_default_dtype(Tensor().type(t).dtype)
+    """The older `set_default_dtype` and `set_default_device`, by a tensor type or its name."""
+    example = Tensor().type(t)
+    _C.set_default_dtype(example.dtype)
+    _C._set_default_device(None if example.is_cpu else example.device)
 
 
 BFloat16Tensor = _type_of(_types.bfloat16)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import numbers
 import operator
 import warnings
@@ -259,15 +260,20 @@ class Tensor(_C.TensorBase):
     def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
         """This tensor in a dtype; with none, the name of its type, such as 'sampan.FloatTensor'."""
         if dtype is None:
-            return f"sampan.{_TYPE_NAMES.get(self.dtype, self.dtype._name.capitalize())}Tensor"
+            kind = _TYPE_NAMES.get(self.dtype, self.dtype._name.capitalize())
+            return f"sampan.{'cuda.' * self.is_cuda}{kind}Tensor"
         if isinstance(dtype, str):
-            known = {
-                f"{p}.{n}Tensor": d for d, n in _TYPE_NAMES.items() for p in ("sampan", "torch")
-            }
-            if dtype not in known:
+            package, *path = dtype.split(".")
+            try:
+                found = functools.reduce(getattr, path, sampan)
+            except AttributeError:
+                found = None
+            if package not in ("sampan", "torch") or not hasattr(found, "_device"):
                 raise ValueError(f"type: there is no tensor type called {dtype!r}")
-            dtype = known[dtype]
-        return self.to(getattr(dtype, "dtype", dtype), non_blocking)
+            dtype = found
+        place = getattr(dtype, "_device", None)
+        place = None if place == self.device.type else place
+        return self.to(place, getattr(dtype, "dtype", dtype), non_blocking)
 
     def new(self, *args: Any, device: _C.device | str | None = None) -> Tensor:
         """What `Tensor(*args)` makes, but by default with this tensor's dtype and device."""
@@ -297,7 +303,8 @@ class Tensor(_C.TensorBase):
 
     def where(self, condition: Tensor, other: Tensor | builtins.float) -> Tensor:
         """This tensor where `condition` is true, and `other` elsewhere."""
-        return _ops.where(condition, self, other)
+        chosen: Tensor = sampan.where(condition, self, other)
+        return chosen
 
     def nonzero(self, *, as_tuple: builtins.bool = False) -> Any:
         """The positions of the non-zero elements: one row each, or one tensor per dimension."""
@@ -310,6 +317,26 @@ class Tensor(_C.TensorBase):
     def unique_consecutive(self, *args: Any, **kwargs: Any) -> Any:
         """The elements that differ from the one before; see `sampan.unique_consecutive`."""
         return sampan.unique_consecutive(self, *args, **kwargs)
+
+    def lu(self, pivot: builtins.bool = True, get_infos: builtins.bool = False) -> Any:
+        """The packed LU factors and the pivots; see `sampan.lu`."""
+        return sampan.lu(self, pivot, get_infos)
+
+    def resize(self, *sizes: Any) -> Tensor:
+        """The older `reshape`."""
+        return self.reshape(*sizes)
+
+    def resize_as(self, tensor: Tensor) -> Tensor:
+        """The older `reshape_as`."""
+        return self.reshape_as(tensor)
+
+    def is_nonzero(self) -> builtins.bool:
+        """Whether the only element is not zero."""
+        return bool(self)
+
+    def is_inference(self) -> builtins.bool:
+        """False: tensors made in `inference_mode` are like any others."""
+        return False
 
     def histogram(self, *args: Any, **kwargs: Any) -> Any:
         """The counts in bins, and their edges; see `sampan.histogram`."""
@@ -495,6 +522,9 @@ class Tensor(_C.TensorBase):
                 f"of shape {list(self.shape)}"
             )
         return int(self.item())
+
+    def __rdiv__(self, other: Tensor | builtins.float) -> Tensor:
+        return other / self
 
     def __pos__(self) -> Tensor:
         return self

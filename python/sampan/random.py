@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import os
 import struct
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from sampan import _C, _types
@@ -54,7 +56,7 @@ class Generator(_C.GeneratorBase):
 
     def get_state(self) -> Tensor:
         """The state, as a uint8 tensor."""
-        return tensor(list(_STATE.pack(*self._state)), dtype=_types.uint8)
+        return tensor(list(_STATE.pack(*self._state)), dtype=_types.uint8, device="cpu")
 
     def set_state(self, new_state: Tensor) -> Self:
         """Go back to what `get_state` returned. Returns this generator."""
@@ -105,3 +107,23 @@ get_rng_state = default_generator.get_state
 def set_rng_state(new_state: Tensor) -> None:
     """Put the default generator back to what `get_rng_state` returned."""
     default_generator.set_state(new_state)
+
+
+@contextlib.contextmanager
+def fork_rng(
+    devices: Iterable[int | str | _C.device] | None = None,
+    enabled: bool = True,
+    device_type: str = "cuda",
+) -> Iterator[None]:
+    """After the block, put back the default generators of the CPU and of these devices, or all."""
+    generators = [default_generator] if enabled else []
+    if enabled and device_type not in ("cpu", "meta"):
+        for each in range(_C._device_count(_C.device(device_type))) if devices is None else devices:
+            place = _C.device(device_type, each) if isinstance(each, int) else _C.device(each)
+            generators.append(_generator_of(place))
+    states = [generator._state for generator in generators]
+    try:
+        yield
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator._state = state

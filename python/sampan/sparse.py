@@ -8,7 +8,7 @@ from typing import Any
 import sampan
 from sampan import _C, Tensor, _types
 
-__all__ = ["SparseTensor", "mm"]
+__all__ = ["FloatTensor", "SparseTensor", "addmm", "mm", "sum"]
 
 
 class SparseTensor:
@@ -99,7 +99,49 @@ class SparseTensor:
         terms = mat2.index_select(0, columns) * self._data[:, None]
         return terms.new_zeros(self.shape[0], mat2.shape[1]).index_add_(0, rows, terms)
 
-    __matmul__ = mm
+    __matmul__ = matmul = mm
+
+    def _with_values(self, values: Tensor) -> SparseTensor:
+        return SparseTensor(self._coordinates, values, self.shape, self._coalesced)
+
+    def __mul__(self, factor: Tensor | complex) -> SparseTensor:
+        if isinstance(factor, SparseTensor) or (isinstance(factor, Tensor) and factor.ndim):
+            raise NotImplementedError("a sparse tensor can be scaled only by one number")
+        return self._with_values(self._data * factor)
+
+    __rmul__ = __mul__
+
+    def __rmatmul__(self, other: Tensor) -> Tensor:
+        return self.t().mm(other.t()).t()
+
+    def dim(self) -> int:
+        """The number of dimensions."""
+        return self.ndim
+
+    def detach(self) -> SparseTensor:
+        """The same tensor without a history."""
+        return self._with_values(self._data.detach())
+
+    def cpu(self) -> SparseTensor:
+        """This tensor on the CPU."""
+        return self.to("cpu")
+
+    def cuda(self) -> SparseTensor:
+        """This tensor on the current GPU."""
+        return self.to("cuda")
+
+    def float(self) -> SparseTensor:
+        """This tensor as float32."""
+        return self.to(_types.float32)
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Lets `sampan.mm`, `sampan.matmul` and `sampan.t` take a sparse matrix."""
+        if kwargs or func.__name__ not in ("matmul", "mm", "t"):
+            return NotImplemented
+        if isinstance(args[0], cls):
+            return getattr(args[0], func.__name__)(*args[1:])
+        return args[1].__rmatmul__(args[0])
 
 
 def mm(mat1: SparseTensor | Tensor, mat2: Tensor) -> Tensor:
@@ -108,6 +150,31 @@ def mm(mat1: SparseTensor | Tensor, mat2: Tensor) -> Tensor:
 
 
 spmm = mm
+
+
+def addmm(
+    mat: Tensor, mat1: SparseTensor, mat2: Tensor, *, beta: complex = 1, alpha: complex = 1
+) -> Tensor:
+    """`beta * mat + alpha * mm(mat1, mat2)`."""
+    return beta * mat + alpha * mat1.mm(mat2)
+
+
+def sum(input: SparseTensor, dim: int | Sequence[int] | None = None) -> Any:
+    """The sum along `dim`, which is sparse while a sparse dimension is left."""
+    places, values = input._indices(), input._values()
+    every = range(input.ndim)
+    summed = {every[d] for d in ([dim] if isinstance(dim, int) else dim or every)}
+    if dense := [d - len(places) + 1 for d in summed if d >= len(places)]:
+        values = values.sum(dense)
+    if not (kept := [d for d in range(len(places)) if d not in summed]):
+        return values.sum(0)
+    shape = [input.shape[d] for d in every if d not in summed]
+    return SparseTensor(places[kept], values, shape).coalesce()
+
+
+def FloatTensor(indices: Tensor, values: Tensor, size: Sequence[int] | None = None) -> SparseTensor:
+    """The older `sparse_coo_tensor`."""
+    return sparse_coo_tensor(indices, values, size)
 
 
 def sparse_coo_tensor(

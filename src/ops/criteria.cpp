@@ -4,11 +4,14 @@
 #include <limits>
 #include <numbers>
 
+#include "ops/inexact.h"
 #include "ops/loss.h"
 #include "sampan/ops/activation.h"
+#include "sampan/ops/arrangement.h"
 #include "sampan/ops/index.h"
 #include "sampan/ops/loss.h"
 #include "sampan/ops/padding.h"
+#include "sampan/ops/selection.h"
 #include "schema/check.h"
 
 namespace sampan::op {
@@ -64,7 +67,9 @@ Tensor CosineSimilarity::composite() const {
 }
 
 Tensor PairwiseDistance::composite() const {
-  return to(norm(widen(x1) - widen(x2) + eps, p, {-1}, keepdim), floating_type(x1, x2));
+  const DType dtype = inexact_type({x1, x2});
+  const Tensor gaps = to(x1, compute_dtype(dtype)) - to(x2, compute_dtype(dtype));
+  return to(norm(gaps + eps, p, {-1}, keepdim), real_dtype(dtype));
 }
 
 Tensor KlDiv::composite() const {
@@ -113,9 +118,10 @@ Tensor CosineEmbeddingLoss::composite() const {
       target.dim() <= 1 && input1.dim() == target.dim() + 1 && input2.dim() == input1.dim(),
       RuntimeError, "a target of shape {} does not label pairs of shapes {} and {}", target.shape(),
       input1.shape(), input2.shape());
-  const Tensor cosine = cosine_similarity(widen(input1), widen(input2), -1);
+  const DType dtype = inexact_type({input1, input2});
+  const Tensor cosine = cosine_similarity(to(input1, compute_dtype(dtype)), input2, -1);
   return reduce(where(eq(target, 1), 1 - cosine, where(eq(target, -1), relu(cosine - margin), 0)),
-                reduction, floating_type(input1, input2));
+                reduction, dtype);
 }
 
 Tensor TripletHinge::composite() const {
@@ -134,12 +140,12 @@ Tensor MultilabelSoftMarginLoss::composite() const {
 Tensor MultiMarginLoss::composite() const {
   require_floating(input);
   SAMPAN_CHECK(p == 1 || p == 2, ValueError, "p must be 1 or 2, but it is {}", p);
-  SAMPAN_CHECK((input.dim() == 1 && target.numel() == 1) ||
+  SAMPAN_CHECK((input.dim() <= 1 && target.numel() == 1) ||
                    (input.dim() == 2 && target.shape() == input.shape().first(1)),
                RuntimeError, "a target of shape {} does not label scores of shape {}",
                target.shape(), input.shape());
-  const SymInt classes = input.size(-1);
-  const Tensor x = widen(input.dim() == 1 ? unsqueeze(input, 0) : input);
+  const Tensor x = widen(atleast_2d(input));
+  const SymInt classes = x.size(1);
   const Tensor own = _in_range(flatten(whole_numbers(target, "target")), 0, classes - 1, "targets");
   const Tensor column = unsqueeze(own, 1);
   const Tensor excess = where(eq(arange(classes, DType::Int64, x.device()), column), 0,
@@ -153,8 +159,43 @@ Tensor MultiMarginLoss::composite() const {
   return reduce(reshape_as(losses, target), reduction, input.dtype());
 }
 
+Tensor MultilabelMarginLoss::composite() const {
+  require_floating(input);
+  SAMPAN_CHECK(input.dim() <= 2 && atleast_2d(input).shape() == atleast_2d(target).shape() &&
+                   input.dim() / 2 == target.dim() / 2,
+               RuntimeError, "a target of shape {} does not label scores of shape {}",
+               target.shape(), input.shape());
+  const Tensor x = widen(atleast_2d(input));
+  const SymInt classes = x.size(1);
+  SAMPAN_CHECK(classes > 0, RuntimeError, "scores of shape {} have no classes", input.shape());
+  const Tensor labels =
+      _in_range(whole_numbers(atleast_2d(target), "target"), -1, classes - 1, "targets");
+  const Tensor listed = eq(cumsum(lt(labels, 0), 1), 0);
+  const Tensor places = clamp(labels, 0);
+  const Tensor other = eq(scatter_add(zeros_like(labels), 1, places, to(listed, DType::Int64)), 0);
+  const Tensor excess = relu(1 - unsqueeze(gather(x, 1, places), 2) + unsqueeze(x, 1));
+  const Tensor counted = logical_and(unsqueeze(listed, 2), unsqueeze(other, 1));
+  const Tensor losses = sum(where(counted, excess, 0), {1, 2}) / classes;
+  return reduce(input.dim() == 2 ? losses : squeeze(losses, {0}), reduction, input.dtype());
+}
+
+Tensor Pdist::composite() const {
+  require_floating(input);
+  SAMPAN_CHECK(input.dim() == 2 && p >= 0, RuntimeError,
+               "expected a matrix and p of at least 0, but got shape {} and {}", input.shape(), p);
+  const Tensor x = widen(input);
+  const SymInt n = x.size(0);
+  const Tensor rows = arange(n, DType::Int64, x.device());
+  const Tensor starts = bitwise_right_shift(rows * (2 * n - 1 - rows), 1);
+  const Tensor pairs = arange(n * (n - 1) / 2, DType::Int64, x.device());
+  const Tensor first = searchsorted(starts, pairs, false, true) - 1;
+  const Tensor second = pairs - index_select(starts, 0, first) + first + 1;
+  const Tensor gaps = index_select(x, 0, first) - index_select(x, 0, second);
+  return to(x.size(1) == 0 ? sum(gaps, {1}) : norm(gaps, p, {1}), input.dtype());
+}
+
 Tensor PoissonNllLoss::composite() const {
-  const DType dtype = floating_type(input, target);
+  const DType dtype = inexact_type({input, target});
   const Tensor x = to(input, compute_dtype(dtype));
   const Tensor t = to(target, x.dtype());
   Tensor losses = log_input ? exp(x) - t * x : x - t * log(x + eps);

@@ -233,7 +233,6 @@ Tensor IndexCopyInPlace::composite() const {
 }
 
 Layouts Gather::infer() const {
-  SAMPAN_CHECK(!sparse_grad, NotImplementedError, "sparse gradients are not supported");
   check_gather(input, dim, index);
   return {Layout(index.shape(), input.dtype())};
 }
@@ -372,7 +371,6 @@ Grads RawEmbedding::derivative(const Backward& b) const {
 }
 
 Tensor Embedding::composite() const {
-  SAMPAN_CHECK(!sparse, NotImplementedError, "sparse gradients are not supported");
   SAMPAN_CHECK(weight.dim() == 2, RuntimeError, "weight must be a matrix, but it has shape {}",
                weight.shape());
   const SymInt rows = weight.size(0);

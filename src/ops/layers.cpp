@@ -1,12 +1,15 @@
 #include "schema/layers.h"
 
 #include "core/spine.h"
+#include "ops/inexact.h"
 #include "ops/spatial.h"
 #include "sampan/ops/activation.h"
+#include "sampan/ops/elementary.h"
 #include "sampan/ops/index.h"
 #include "sampan/ops/matrix.h"
 #include "sampan/ops/norm.h"
 #include "sampan/ops/padding.h"
+#include "sampan/ops/pooling.h"
 #include "sampan/ops/reduction.h"
 #include "sampan/ops/selection.h"
 #include "schema/check.h"
@@ -60,11 +63,11 @@ Tensor Celu::composite() const {
 }
 
 Tensor Softsign::composite() const {
-  return widened(input, [](const Tensor& x) { return x / (abs(x) + 1); });
+  return rounding_once([](const Tensor& x) { return x / (abs(x) + 1); }, input);
 }
 
 Tensor Tanhshrink::composite() const {
-  return widened(input, [](const Tensor& x) { return x - tanh(x); });
+  return rounding_once([](const Tensor& x) { return x - tanh(x); }, input);
 }
 
 Tensor Softshrink::composite() const {
@@ -179,6 +182,67 @@ Tensor EmbeddingBag::composite() const {
     result = result / unsqueeze(clamp(sizes, 1), 1);
   }
   return to(narrow(result, 0, 0, count), weight.dtype());
+}
+
+std::array<Tensor, 2> FractionalMaxPool::composite() const {
+  const size_t axes = output_size.size();
+  SAMPAN_CHECK(axes == 2 || axes == 3, RuntimeError, "output_size {} is not of 2 or 3 axes",
+               output_size);
+  const Tensor batch = with_batch(input, axes);
+  require_floating(batch);
+  const auto kernel = per_axis(kernel_size, axes, "kernel_size", 1);
+  const Shape each = {batch.size(0), batch.size(1), SymInt(axes)};
+  SAMPAN_CHECK(samples.dim() == 3 && samples.size(0) >= each[0] &&
+                   samples.shape().last(2) == ShapeRef(each).last(2),
+               RuntimeError, "the random samples must have shape {}, but have {}", each,
+               samples.shape());
+  const Tensor draws = widen(detach(narrow(samples, 0, 0, each[0])));
+  // Every window is pooled, and then some are picked.
+  auto pooled = axes == 2 ? max_pool2d_with_indices(batch, kernel, {1})
+                          : max_pool3d_with_indices(batch, kernel, {1});
+  for (int64_t axis = 0; axis < std::ssize(output_size); ++axis) {
+    const SymInt count = output_size[axis];
+    const SymInt last = pooled[0].size(axis + 2) - 1;
+    SAMPAN_CHECK(count >= 1 && count <= last + 1, RuntimeError,
+                 "output_size {} and kernel_size {} do not fit shape {}", output_size, kernel_size,
+                 input.shape());
+    const Tensor serial = arange(count, draws.dtype(), draws.device());
+    const Tensor stride = new_full(draws, {}, last) / std::max(count - 1, SymInt(1));
+    const Tensor shift = narrow(draws, 2, axis, 1);
+    const Tensor starts = trunc((serial + shift) * stride) - trunc(shift * stride);
+    Shape shape(axes + 2, 1);
+    std::copy_n(each.begin(), 2, shape.begin());
+    shape[axis + 2] = count;
+    const Tensor places = where(eq(serial, count - 1), last, to(starts, DType::Int64));
+    const Tensor index =
+        reshape(_in_range(contiguous(places), 0, last, "the windows' starts"), shape);
+    for (Tensor& result : pooled) result = take_along_dim(result, index, axis + 2);
+  }
+  return {batched_as(pooled[0], input), batched_as(pooled[1], input)};
+}
+
+Tensor FakeQuantizePerTensorAffine::composite() const {
+  SAMPAN_CHECK(quant_min <= quant_max, RuntimeError, "quant_min {} is above quant_max {}",
+               quant_min, quant_max);
+  return widened(input, [&](const Tensor& x) {
+    const auto constant = [&](const Tensor& t) { return detach(to(t, x.dtype())); };
+    const Tensor step = constant(scale);
+    const Tensor zero = constant(zero_point);
+    const Tensor level = round(detach(x) * reciprocal(step)) + zero;
+    const Tensor kept = clamp(level, quant_min, quant_max);
+    return (kept - zero) * step + where(eq(level, kept), x - detach(x), 0);
+  });
+}
+
+Tensor FakeQuantizePerChannelAffine::composite() const {
+  SAMPAN_CHECK(scale.shape() == ShapeRef(input.size(axis)) && zero_point.shape() == scale.shape(),
+               RuntimeError,
+               "scale and zero_point of shapes {} and {} do not fit axis {} of shape {}",
+               scale.shape(), zero_point.shape(), axis, input.shape());
+  Shape along(input.shape().size(), 1);
+  along[wrap_dim(axis, input.dim())] = scale.numel();
+  return fake_quantize_per_tensor_affine(input, reshape(scale, along), reshape(zero_point, along),
+                                         quant_min, quant_max);
 }
 
 }  // namespace sampan::op

@@ -274,4 +274,10 @@ Tensor SpecialLegendrePolynomialP::composite() const {
   return by_recurrence(input, n, [](double k) { return Step{2 * k + 1, 0, k, k + 1}; });
 }
 
+Grads SpecialAiryAi::derivative(const Backward& b) const { return {b.grad() * _airy_slope(input)}; }
+
+Grads RawAirySlope::derivative(const Backward& b) const {
+  return {b.grad() * input * special_airy_ai(input)};
+}
+
 }  // namespace sampan::op

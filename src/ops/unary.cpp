@@ -47,6 +47,8 @@ Grads Cos::derivative(const Backward& b) const { return {-(b.grad() * sin(input)
 Grads Erf::derivative(const Backward& b) const { return {b.grad() * erf_slope(input)}; }
 Grads Erfc::derivative(const Backward& b) const { return {-(b.grad() * erf_slope(input))}; }
 
-Tensor Square::composite() const { return input * input; }
+Tensor Square::composite() const {
+  return input.dtype() == DType::Bool ? to(input, DType::Int64) : input * input;
+}
 
 }  // namespace sampan::op

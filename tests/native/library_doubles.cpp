@@ -248,6 +248,7 @@ int double_calls(const char* name) { return calls[name]; }
 int double_plans() { return plans.size(); }
 
 int cudnnCreate(Context** context) { return *context = new Context, 0; }
+int cudnnGetProperty(int property, int* value) { return *value = property ? property : 9, 0; }
 int cudnnSetStream(Context* context, void* stream) { return context->stream = stream, 0; }
 int cudnnCreateTensorDescriptor(Layout** made) { return *made = new Layout, 0; }
 int cudnnCreateFilterDescriptor(Layout** made) { return *made = new Layout, 0; }

@@ -144,3 +144,74 @@ def test_assert_close_fails(actual, expected, message):
     with pytest.raises(AssertionError, match=message):
         assert_close(actual, expected)
     assert_close(actual, actual, equal_nan=True)
+
+
+@pytest.mark.parametrize("sym", [True, False])
+@pytest.mark.parametrize("length", [0, 1, 6, 7])
+@pytest.mark.parametrize("name", torch.signal.windows.__all__)
+def test_windows(name, length, sym):
+    from scipy.signal import windows
+
+    given = {
+        "exponential": {"tau": 2.0},
+        "gaussian": {"std": 1.5},
+        "general_cosine": {"a": [1, 0.4, 0.2]},
+        "general_hamming": {"alpha": 0.7},
+        "kaiser": {"beta": 5.0},
+    }.get(name, {})
+    found = getattr(torch.signal.windows, name)(length, sym=sym, dtype=torch.float64, **given)
+    expected = getattr(windows, name)(length, sym=sym, **given)
+    assert_close(found, torch.from_numpy(expected))
+
+
+def test_older_and_twin_names():
+    x = torch.tensor([[-1.0, 2.0]])
+    assert torch.t_copy(x).fill_(0).shape == (2, 1)
+    assert torch.relu_(x) is x
+    assert x.tolist() == [[0, 2]]
+    assert torch.range(1, 2, 0.5).tolist() == [1, 1.5, 2]
+    assert torch.empty_permuted((2, 3, 4), (1, 2, 0)).stride() == (1, 8, 2)
+    assert x.type("torch.LongTensor").type() == "sampan.LongTensor"
+    assert x.clone().apply_(lambda v: v + 1).tolist() == [[1, 3]]
+    x.requires_grad_()
+    torch.fake_quantize_per_tensor_affine(x, 0.3, 0, -2, 2).sum().backward()
+    assert x.grad.tolist() == [[1, 0]]
+
+
+def test_operations_take_a_sparse_matrix():
+    dense, x = torch.tensor([[0.0, 2.0], [3.0, 0.0]]), torch.randn(2, 2)
+    sparse = torch.sparse.FloatTensor(dense.nonzero().T, dense[dense != 0], dense.shape)
+    assert_close([torch.mm(sparse, x), torch.matmul(x, 2 * sparse)], [dense @ x, x @ dense * 2])
+    assert_close(torch.sparse.sum(sparse, 1).to_dense(), dense.sum(1))
+    with pytest.raises(TypeError, match="SparseTensor"):
+        torch.exp(sparse)
+
+
+def test_fork_rng():
+    state = torch.get_rng_state()
+    with torch.random.fork_rng([]):
+        torch.manual_seed(5)
+    assert state.equal(torch.get_rng_state())
+
+
+def test_a_custom_function_chooses_its_precision():
+    class Square(torch.autograd.Function):
+        @staticmethod
+        @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)
+        def forward(ctx, x):
+            return x @ x
+
+    with torch.autocast("cpu"):
+        assert Square.apply(torch.eye(2).bfloat16()).dtype == torch.float32
+
+
+def test_tensorboard_records(tmp_path):
+    from sampan.utils import tensorboard
+
+    # 0xE3069283 is CRC-32C's published check value.
+    masked = (0xE3069283 >> 15 | 0xE3069283 << 17) + 0xA282EAD8
+    assert tensorboard._checked(b"123456789")[9:] == (masked % 2**32).to_bytes(4, "little")
+    with tensorboard.SummaryWriter(tmp_path) as writer:
+        writer.add_scalar("a", torch.tensor(2.0), 300, walltime=0)
+    event = bytes.fromhex("09 0000000000000000 10 ac02 2a0a 0a08 0a0161 15 00000040")
+    assert next(tmp_path.iterdir()).read_bytes()[:-4].endswith(event)

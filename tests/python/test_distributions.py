@@ -200,3 +200,116 @@ def test_bad_arguments():
         with pytest.raises(ValueError, match=message):
             call()
     assert D.Normal(0.0, -1.0, validate_args=False).scale == -1
+
+
+UNCOMMON = {
+    "Pareto": (lambda: D.Pareto(0.4, 3.0), stats.pareto(3, 0, 0.4)),
+    "GeneralizedPareto": (lambda: D.GeneralizedPareto(1, 2, 0.3), stats.genpareto(0.3, 1, 2)),
+    "GeneralizedPareto.bounded": (
+        lambda: D.GeneralizedPareto(1, 2, -0.3),
+        stats.genpareto(-0.3, 1, 2),
+    ),
+    "GeneralizedPareto.flat": (lambda: D.GeneralizedPareto(1, 2, 0), stats.expon(1, 2)),
+    "InverseGamma": (lambda: D.InverseGamma(3.0, 0.4), stats.invgamma(3, 0, 0.4)),
+    "FisherSnedecor": (lambda: D.FisherSnedecor(3.0, 7.0), stats.f(3, 7)),
+    "Kumaraswamy": (lambda: D.Kumaraswamy(1.0, 3.0), stats.beta(1, 3)),
+    "Kumaraswamy.other": (lambda: D.Kumaraswamy(3.0, 1.0), stats.beta(3, 1)),
+    "VonMises": (lambda: D.VonMises(0.0, 1.5), stats.vonmises(1.5)),
+    "ContinuousBernoulli": (
+        lambda: D.ContinuousBernoulli(logits=-3),
+        stats.truncexpon(3, 0, 1 / 3),
+    ),
+    "ContinuousBernoulli.flat": (
+        lambda: D.ContinuousBernoulli(logits=-2e-3),
+        stats.truncexpon(2e-3, 0, 500),
+    ),
+    "LogitRelaxedBernoulli": (lambda: D.LogitRelaxedBernoulli(0.5, logits=1), stats.logistic(2, 2)),
+}
+
+
+@pytest.mark.parametrize("name", UNCOMMON)
+def test_uncommon_distributions(name):
+    ours, reference, levels = UNCOMMON[name][0](), UNCOMMON[name][1], np.linspace(0.02, 0.98, 13)
+    points = reference.ppf(levels)
+    close(ours.log_prob(T(points)), reference.logpdf(points))
+    if not name.startswith(("Von", "Logit")):
+        close(torch.stack([ours.mean, ours.variance]), reference.stats(), 1e-6)
+    if not name.startswith(("Von", "Logit", "Fisher")):
+        close(ours.entropy(), reference.entropy(), 1e-5)
+        close(ours.cdf(T(points)), levels)
+    draws = ours.expand((2,)).sample((10_000,)).numpy().reshape(-1, 1)
+    assert np.abs((draws <= points).mean(0) - levels).max() < 0.0152
+
+
+def test_distributions_of_vectors_and_matrices():
+    factor = T([[1.0], [0.5], [-2.0]])
+    low_rank = D.LowRankMultivariateNormal(torch.zeros(3), factor, T([1.0, 2.0, 0.5]))
+    covariance = (factor @ factor.T + T([1.0, 2.0, 0.5]).diag()).numpy()
+    normal, x = stats.multivariate_normal(cov=covariance), low_rank.sample((20_000,))
+    close(low_rank.log_prob(x[:3]), normal.logpdf(x[:3].numpy()))
+    close(low_rank.entropy(), normal.entropy())
+    np.testing.assert_allclose(np.cov(x.numpy().T), covariance, atol=0.15)
+    ours, reference = D.Wishart(4.5, T(covariance)), stats.wishart(4.5, covariance)
+    x = ours.sample((20_000,))
+    close(ours.log_prob(x[0]), reference.logpdf(x[0].numpy()))
+    close(ours.entropy(), reference.entropy())
+    close(x.var(0), reference.var(), 0.1)
+    close(ours.variance, reference.var())
+    # Every correlation is a Beta, stretched to lie from -1 to 1.
+    x = D.LKJCholesky(4, 1.5).sample((5000,))
+    assert stats.kstest((x @ x.mT)[:, 3, 2].numpy(), stats.beta(2.5, 2.5, -1, 2).cdf).pvalue > 1e-3
+    close(
+        D.LKJCholesky(2, 3.0).log_prob(T([[1, 0], [0.6, 0.8]])), stats.beta(3, 3, -1, 2).logpdf(0.6)
+    )
+
+
+def test_relaxed_and_logistic_densities_agree_on_two_categories():
+    x = T([0.1, 0.6])
+    pair = torch.stack([x, 1 - x], 1)
+    expected = stats.logistic(np.log(3) / 0.5, 2).logpdf(special.logit([0.1, 0.6])) - np.log(
+        [0.09, 0.24]
+    )
+    close(D.RelaxedBernoulli(T(0.5), 0.75).log_prob(x), expected)
+    relaxed = D.RelaxedOneHotCategorical(T(0.5), T([3.0, 1.0]))
+    close(relaxed.log_prob(pair), expected)
+    close(relaxed.sample((20_000,)).argmax(1).double().mean(), 0.25, 0.05)
+    expected = stats.norm(1, 2).logpdf(special.logit([0.1, 0.6])) - np.log([0.09, 0.24])
+    close(D.LogisticNormal(1.0, 2.0).log_prob(pair), expected)
+
+
+@pytest.mark.parametrize(
+    ("constraint", "free"),
+    [
+        (D.constraints.simplex, lambda y: y[:-1]),
+        (D.constraints.corr_cholesky, lambda y: y[tuple(torch.tril_indices(4, 4, -1))]),
+        (D.constraints.independent(D.constraints.interval(1.0, 3.0), 1), torch.clone),
+        (
+            D.constraints.cat([D.constraints.less_than(2.0), D.constraints.positive], -1, [2, 4]),
+            torch.clone,
+        ),
+    ],
+)
+def test_bijections_and_their_jacobians(constraint, free):
+    transform, x = D.biject_to(constraint), torch.randn(6)
+    y = transform(x)
+    assert constraint.check(y).all()
+    assert transform.forward_shape(x.shape) == y.shape
+    close(transform.inv(y), x.numpy())
+    jacobian = torch.func.jacrev(lambda x: free(transform(x)))(x).numpy()
+    close(transform.log_abs_det_jacobian(x, y).sum(), np.linalg.slogdet(jacobian)[1])
+
+
+def test_more_divergences_match_their_estimates():
+    normal = D.Normal(0.5, 2.0)
+    for p, q in [
+        (D.Gumbel(0.0, 1.0), D.Gumbel(0.5, 2.0)),
+        (D.Pareto(2.0, 3.0), D.Pareto(1.0, 2.0)),
+        (D.Binomial(5, 0.3), D.Binomial(5, 0.6)),
+        (D.ContinuousBernoulli(0.1), D.ContinuousBernoulli(0.9)),
+        (D.Gamma(3.0, 2.0), D.Exponential(0.3)),
+        (D.Beta(2.0, 3.0), D.Uniform(0.0, 2.0)),
+        (D.Laplace(0.0, 0.5), normal),
+        (normal, D.Laplace(-2.0, 1.0)),
+    ]:
+        x = p.sample((40_000,))
+        close(D.kl_divergence(p, q), (p.log_prob(x) - q.log_prob(x)).mean().item(), 0.04)

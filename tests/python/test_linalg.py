@@ -373,7 +373,8 @@ def test_the_determinant_of_a_singular_matrix_has_a_slope(rows):
     a = torch.tensor(rows, dtype=torch.float64, requires_grad=True)
     assert linalg.det(a).item() == 0
     assert gradcheck(linalg.det, [a])
-    assert torch.func.hessian(linalg.det)(a).isnan().any()
+    assert torch.func.hessian(linalg.det)(a).isfinite().all()
+    assert torch.func.jacrev(torch.func.hessian(linalg.det))(a).isnan().any()
 
 
 def cofactors(a):
@@ -505,3 +506,33 @@ def test_the_gaussian_process_example(tmp_path):
     assert float(figures["loss after"]) < float(figures["loss before"]) - 0.05
     assert float(figures["forecast error"].split()[0]) < 4
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("rank", range(5))
+@pytest.mark.parametrize("unit", [1.0, 1 + 2j])
+def test_the_curvature_of_a_determinant_holds_at_any_rank(rank, unit):
+    rng = np.random.default_rng(rank)
+    a = rng.integers(-3, 4, (4, 4)) * (np.arange(4) < rank) * unit
+    first, second = rng.normal(size=(2, 4, 4)) * unit
+
+    def slope(x):
+        return torch.func.jvp(linalg.det, (x,), (torch.from_numpy(first),))[1]
+
+    found = torch.func.jvp(slope, (torch.from_numpy(a),), (torch.from_numpy(second),))[1]
+    # The slope is a cubic, for which these central differences are exact.
+    near, far = ((cofactors(a + h * second) - cofactors(a - h * second)) / 2 / h for h in (1, 2))
+    np.testing.assert_allclose(found.item(), ((4 * near - far) / 3 * first).sum(), atol=1e-9)
+
+
+def test_square_roots_and_polar_factors_have_slopes_at_the_identity():
+    a = torch.eye(3, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: linalg.matrix_sqrth(x + x.mT), (a,))
+    assert torch.autograd.gradcheck(lambda x: tuple(linalg.polar(x)), (a,))
+    with pytest.raises(RuntimeError, match="eigenvalues"):
+        linalg.matrix_sqrth(-a)
+
+
+@pytest.mark.parametrize("pivots", [[0, 1], [1, 3], [1, -1], [-1, -2], [2**32 + 1, 2]])
+def test_ldl_solve_refuses_other_pivots(pivots):
+    with pytest.raises(RuntimeError, match="pivot"):
+        linalg.ldl_solve(torch.eye(2), torch.tensor(pivots), torch.eye(2))

@@ -206,3 +206,77 @@ def test_plateau_waits_cools_down_and_stops_at_the_floor():
         schedule.step(loss)
         rates += schedule.get_last_lr()
     assert rates == [8, 8, 8, 4, 4, 4, 3, 3, 3, 3]
+
+
+def trained(name, start, gradients, **options):
+    parameter = torch.tensor(start, requires_grad=True)
+    optimizer = getattr(optim, name)([parameter], lr=0.1, **options)
+    for gradient in gradients:
+        parameter.grad = torch.tensor(gradient)
+        optimizer.step()
+    return parameter.detach().numpy(), optimizer.state[parameter]
+
+
+def test_asgd_averages_from_t0_on():
+    gradients, p, path = np.random.default_rng(0).normal(size=(5, 3)), np.ones(3), []
+    for t, g in enumerate(gradients):
+        rate = 0.1 / (1 + 0.5 * 0.1 * t) ** 0.75
+        path.append(p := p * (1 - 0.5 * rate) - rate * g)
+    found, state = trained("ASGD", np.ones(3), gradients, lambd=0.5, t0=1)
+    np.testing.assert_allclose([found, state["ax"]], [p, np.mean(path[2:], 0)], 1e-6)
+
+
+def test_adafactor_steps_by_the_sign_of_a_gradient_of_rank_one():
+    gradient = np.outer([1.0, -2], [3, -4, 5])
+    found, state = trained("Adafactor", np.full((2, 3), 3.0), [gradient], weight_decay=1)
+    np.testing.assert_allclose(found, 3 * 0.9 - 0.1 * 3 * np.sign(gradient))
+    assert (state["row_var"].shape, state["col_var"].shape) == ((2, 1), (1, 3))
+
+
+def test_muon_keeps_the_singular_vectors_and_evens_out_the_values():
+    gradient = np.random.default_rng(0).normal(size=(8, 2)) * [1, 9]
+    u, _, vh = np.linalg.svd(gradient, full_matrices=False)
+    step = u.T @ trained("Muon", np.zeros((8, 2)), [gradient])[0] @ vh.T / (-0.1 * 2)
+    np.testing.assert_allclose(step, np.eye(2), atol=0.35)
+
+
+def test_sparse_adam_leaves_other_rows_alone():
+    gradients = np.array([[[1.0, 2], [3, 0]], [[2, -1], [0, 0]]])
+    found = trained("SparseAdam", np.ones((2, 2)), gradients)[0]
+    np.testing.assert_allclose(found[0], trained("Adam", np.ones(2), gradients[:, 0])[0], 1e-6)
+    np.testing.assert_allclose(found[1], [0.9, 1], 1e-6)
+
+
+def test_hooks_run_once_for_a_subclass():
+    class Mine(optim.SGD):
+        def step(self, closure=None):
+            return super().step(closure)
+
+    optimizer, seen = Mine([torch.zeros(1)]), []
+    optimizer.register_step_pre_hook(lambda o, args, kwargs: (args, {"closure": lambda: 7}))
+    with optimizer.register_step_post_hook(lambda *_: seen.append("step")):
+        assert optimizer.step() == 7
+    optimizer.step()
+    optimizer.register_state_dict_post_hook(lambda o, state: state | {"extra": "loaded"})
+    optimizer.register_load_state_dict_pre_hook(lambda o, state: seen.append(state["extra"]))
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert seen == ["step", "loaded"]
+    assert copy.deepcopy(optimizer).step() is None
+
+
+def test_weight_averaging():
+    swa, model = optim.swa_utils, nn.BatchNorm1d(1)
+    mean = swa.AveragedModel(model)
+    moving = swa.AveragedModel(model, multi_avg_fn=swa.get_ema_multi_avg_fn(0.5))
+    for value in 1, 3, 8:
+        nn.init.constant_(model.weight, value)
+        for average in mean, moving:
+            average.update_parameters(model)
+    assert (mean.module.weight.item(), moving.module.weight.item()) == (4, 5)
+    swa.update_bn([torch.tensor([[0.0], [2]]), torch.tensor([[4.0], [6]])], mean)
+    assert (mean.module.running_mean.item(), mean.module.momentum) == (3, 0.1)
+    schedule, rates = swa.SWALR(optim.SGD(model.parameters(), lr=1), 0.2, 4, "linear"), []
+    for _ in range(6):
+        rates += schedule.get_last_lr()
+        schedule.step()
+    assert rates == pytest.approx([1, 0.8, 0.6, 0.4, 0.2, 0.2])

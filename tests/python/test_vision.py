@@ -11,6 +11,7 @@ import threading
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 import sampan as torch
 from sampan.vision import datasets, models, transforms, utils
@@ -60,6 +61,16 @@ def served(monkeypatch, tmp_path):
         (transforms.RandomApply([transforms.RandomVerticalFlip(1)], 1), 0),
         (transforms.RandomRotation((30, 30), center=(4, 5), fill=9), 0),
         (transforms.ColorJitter(0.4, 0.4, 0.4), 3),
+        (transforms.RandomAffine(30, (0.2, 0.2), (0.8, 1.3), (1, 9, 2, 8), fill=9), 0),
+        (transforms.RandomPerspective(0.6, 1, Image.Resampling.NEAREST), 0),
+        (transforms.RandomOrder([transforms.RandomInvert(1), transforms.RandomEqualize(1)]), 0),
+        (transforms.RandomPosterize(3, 1), 0),
+        (transforms.RandomSolarize(99.5, 1), 0),
+        (transforms.RandomAutocontrast(1), 1),
+        (transforms.RandomAdjustSharpness(2, 1), 1),
+        *((transforms.AutoAugment(policy), 2) for policy in transforms.AutoAugmentPolicy),
+        (transforms.RandAugment(), 2),
+        (transforms.TrivialAugmentWide(), 2),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -96,6 +107,56 @@ def test_hue_and_erasing():
     )
     erased = transforms.RandomErasing(1, (0.25, 0.25), (4, 4))(torch.ones(3, 20, 20))[0] == 0
     assert (erased.any(1).sum(), erased.any(0).sum(), erased.sum()) == (20, 5, 100)
+
+
+def test_blurs_and_warps():
+    blurred = ndimage.gaussian_filter(PIXELS / 255, (2, 0.5, 0), mode="mirror", radius=(2, 1, 0))
+    found = F.gaussian_blur(F.to_tensor(IMAGE), (3, 5), (0.5, 2))
+    np.testing.assert_allclose(found.permute(1, 2, 0).numpy(), blurred, atol=1e-6)
+    square = TENSOR[..., :12]
+    assert F.affine(square, 90, (0, 0), 1, 0).equal(square.rot90(-1, (1, 2)))
+    assert F.affine(square, 0, (2, 1), 1, 0)[:, 1:, 2:].equal(square[:, :-1, :-2])
+    assert F.ten_crop(TENSOR, 4)[8].equal(TENSOR[:, -4:, :4].flip(2))
+
+
+def test_the_second_generation():
+    v2 = transforms.v2
+    steps = v2.Compose([v2.ToImage(), v2.RGB(), v2.ToDtype(torch.float32, scale=True)])
+    assert steps(IMAGE).equal(F.to_tensor(IMAGE))
+    labels = torch.arange(3)
+    for mix in v2.MixUp, v2.CutMix:
+        images, shares = mix(num_classes=3)(labels.view(3, 1, 1, 1) * torch.ones(9, 9), labels)
+        torch.testing.assert_close(images.mean((1, 2, 3)), shares @ labels.float())
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("alexnet", 61_100_840),
+        ("vgg16", 138_357_544),
+        ("vgg11_bn", 132_868_840),
+        ("mobilenet_v3_small", 2_542_856),
+        ("mobilenet_v3_large", 5_483_032),
+        ("resnext50_32x4d", 25_028_904),
+    ],
+)
+def test_more_models_have_the_published_sizes(name, parameters):
+    with torch.device("meta"):
+        model = getattr(models, name)()
+        assert model(torch.empty(2, 3, 224, 224)).shape == (2, 1000)
+    assert sum(p.numel() for p in model.parameters()) == parameters
+
+
+def test_weights_by_address(served):
+    torch.save({"x": torch.ones(1)}, file := io.BytesIO())
+    good = f"w-{hashlib.sha256(file.getvalue()).hexdigest()[:8]}.pth"
+    served[good] = served["w-00000000.pth"] = file.getvalue()
+    folder = _weights.MIRRORS[1]
+    with pytest.raises(RuntimeError, match="checksum"):
+        torch.hub.load_state_dict_from_url(folder + "w-00000000.pth", check_hash=True)
+    for _ in range(2):
+        assert torch.hub.load_state_dict_from_url(folder + good, check_hash=True)["x"] == 1
+        served.clear()
 
 
 def test_grids(tmp_path):
@@ -204,7 +265,7 @@ def test_weights_are_checked_by_their_name(served):
     kind = _weights.Weights("Tiny", {"DEFAULT": (name, 256), "OTHER": ("tiny-00000000.pth", 256)})
     served.update({member.value[0]: buffer.getvalue() for member in kind})
     model = torch.nn.Linear(2, 2, bias=False)
-    assert kind.fill(model, "DEFAULT", False, False).weight.equal(torch.eye(2))
+    assert kind.builder(lambda: model)(weights="DEFAULT", progress=False).weight.equal(torch.eye(2))
     assert kind.DEFAULT.transforms()(IMAGE).shape == (3, 224, 224)
     with pytest.raises(RuntimeError, match="checksum"):
         kind.OTHER.get_state_dict()

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import warnings
-from typing import Self
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
-from sampan import _C, _types
+from sampan import _C, _pytree, _types
+from sampan._tensor import Tensor
 
-__all__ = ["autocast", "get_autocast_dtype", "is_autocast_enabled"]
+__all__ = ["autocast", "custom_bwd", "custom_fwd", "get_autocast_dtype", "is_autocast_enabled"]
 
 
 def _is_available(caller: str, device_type: str, enabled: bool) -> bool:
@@ -72,3 +75,51 @@ class autocast(contextlib.ContextDecorator):
     def __exit__(self, *exception: object) -> None:
         _C._set_autocast(self._outer[-1])
         self._outer = self._outer[:-1]
+
+
+@contextlib.contextmanager
+def _autocasting_to(dtype: _types.dtype | None) -> Iterator[None]:
+    outer = _C._get_autocast()
+    _C._set_autocast(dtype)
+    try:
+        yield
+    finally:
+        _C._set_autocast(outer)
+
+
+def custom_fwd(
+    fwd: Callable[..., Any] | None = None,
+    *,
+    device_type: str,
+    cast_inputs: _types.dtype | None = None,
+) -> Any:
+    """Decorates a Function's `forward`. Under autocast, `cast_inputs` fixes its dtype instead."""
+    if fwd is None:
+        return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
+
+    def cast(x: object) -> object:
+        eligible = isinstance(x, Tensor) and x.is_floating_point() and x.dtype != _types.float64
+        return x.to(cast_inputs) if isinstance(x, Tensor) and eligible else x
+
+    @functools.wraps(fwd)
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        ctx._autocast = _C._get_autocast()
+        if cast_inputs is not None and is_autocast_enabled(device_type):
+            ctx._autocast, (args, kwargs) = None, _pytree.tree_map(cast, (args, kwargs))
+        with _autocasting_to(ctx._autocast):
+            return fwd(ctx, *args, **kwargs)
+
+    return forward
+
+
+def custom_bwd(bwd: Callable[..., Any] | None = None, *, device_type: str) -> Any:
+    """Decorates a Function's `backward`, to run with the autocast that `custom_fwd` did."""
+    if bwd is None:
+        return functools.partial(custom_bwd, device_type=device_type)
+
+    @functools.wraps(bwd)
+    def backward(ctx: Any, *args: Any) -> Any:
+        with _autocasting_to(ctx._autocast):
+            return bwd(ctx, *args)
+
+    return backward

@@ -8,7 +8,7 @@ from typing import Any
 from sampan import _C
 from sampan._tensor import Tensor
 
-__all__ = ["saved_tensors_hooks"]
+__all__ = ["save_on_cpu", "saved_tensors_hooks"]
 
 
 class saved_tensors_hooks:
@@ -29,3 +29,13 @@ class saved_tensors_hooks:
 
     def __exit__(self, *exception: object) -> None:
         _C._pop_saved_hooks()
+
+
+class save_on_cpu(saved_tensors_hooks):
+    """Within a `with` block, keep what backward needs in the host's memory."""
+
+    def __init__(self, pin_memory: bool = False) -> None:
+        def pack(tensor: Tensor) -> tuple[Tensor, _C.device]:
+            return tensor.cpu().pin_memory() if pin_memory else tensor.cpu(), tensor.device
+
+        super().__init__(pack, lambda packed: packed[0].to(packed[1]))

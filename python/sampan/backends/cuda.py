@@ -1,8 +1,18 @@
 """Switches of CUDA's matrix products."""
 
+import contextlib
+
 from sampan import _C
 
-__all__ = ["is_built", "matmul"]
+__all__ = [
+    "enable_cudnn_sdp",
+    "enable_flash_sdp",
+    "enable_math_sdp",
+    "enable_mem_efficient_sdp",
+    "is_built",
+    "matmul",
+    "sdp_kernel",
+]
 
 
 class _Matmul:
@@ -22,3 +32,22 @@ matmul = _Matmul()
 def is_built() -> bool:
     """Whether this build supports CUDA, as every build does."""
     return True
+
+
+def enable_flash_sdp(enabled: bool) -> None:
+    """Allows or forbids one of PyTorch's attention kernels. Sampan's one serves for any."""
+
+
+enable_cudnn_sdp = enable_math_sdp = enable_mem_efficient_sdp = enable_flash_sdp
+
+
+def sdp_kernel(
+    enable_flash: bool = True,
+    enable_math: bool = True,
+    enable_mem_efficient: bool = True,
+    enable_cudnn: bool = True,
+) -> contextlib.AbstractContextManager[None]:
+    """The older `nn.attention.sdpa_kernel`."""
+    if not (enable_flash or enable_math or enable_mem_efficient or enable_cudnn):
+        raise ValueError("sdp_kernel: every kernel is forbidden")
+    return contextlib.nullcontext()

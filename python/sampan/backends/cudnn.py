@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from sampan import _C
 
-__all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "flags", "is_available"]
+__all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "flags", "is_available", "version"]
 
 # Whether float32 convolutions may round their operands to TF32, for the tensor cores.
 allow_tf32 = True
@@ -28,7 +28,12 @@ _module.__class__ = _Module
 
 def is_available() -> bool:
     """Whether there is an NVIDIA GPU, and cuDNN for it."""
-    return _C._has_cudnn()
+    return version() is not None
+
+
+def version() -> int | None:
+    """That of cuDNN, such as 90102 for 9.1.2, if it is available."""
+    return _C._cudnn_version() or None
 
 
 @contextlib.contextmanager

@@ -1,7 +1,9 @@
 """NVIDIA's GPUs, or else AMD's and Hygon's. `sampan.get_device_module` has the same for others."""
 
+from sampan import _types
 from sampan._C import OutOfMemoryError as OutOfMemoryError
 from sampan._devices.module import module_of as _module_of
+from sampan._legacy import _type_of
 from sampan.cuda import amp as amp
 
 _module = _module_of("cuda")
@@ -42,3 +44,11 @@ set_stream = _module.set_stream
 stream = _module.stream
 stream_count = _module.stream_count
 synchronize = _module.synchronize
+
+BoolTensor = _type_of(_types.bool, "cuda")
+ByteTensor = _type_of(_types.uint8, "cuda")
+DoubleTensor = _type_of(_types.float64, "cuda")
+FloatTensor = _type_of(_types.float32, "cuda")
+HalfTensor = _type_of(_types.float16, "cuda")
+IntTensor = _type_of(_types.int32, "cuda")
+LongTensor = _type_of(_types.int64, "cuda")

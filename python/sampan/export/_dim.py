@@ -105,7 +105,8 @@ def _declared_shape(
         if not isinstance(axis, int) or not -tensor.ndim <= axis < tensor.ndim:
             raise ValueError(f"export: input {name!r} of shape {shape} has no dimension {axis!r}")
         if isinstance(size, Hint):
-            size = None if size is Hint.STATIC else resolve(size, tensor.shape[axis])
+            fixed = size is Hint.STATIC or (size is Hint.AUTO and tensor.shape[axis] < 2)
+            size = None if fixed else resolve(size, tensor.shape[axis])
         if isinstance(size, Dim):
             merge_ranges(ranges, size._ranges)
             shape[axis] = size._size

@@ -19,10 +19,10 @@ def most_dynamic(capture: Callable[[Resolve], _T]) -> _T:
 
     def apart(hint: Hint, size: int) -> Dim:
         met.append((hint, size))
-        return Dim(f"auto{next(serials)}", min=min(size, 1))
+        return Dim(f"auto{next(serials)}", min=1)
 
     def tied(sizes: Collection[int]) -> Resolve:
-        return lambda _, size: Dim(f"auto{size}", min=min(size, 1)) if size in sizes else None
+        return lambda _, size: Dim(f"auto{size}", min=1) if size in sizes else None
 
     try:
         return capture(apart)

@@ -2,7 +2,17 @@
 
 from typing import TYPE_CHECKING
 
-from sampan.nn import functional, fused, init, modules, parallel, parameter, utils
+from sampan.nn import (
+    attention,
+    common_types,
+    functional,
+    fused,
+    init,
+    modules,
+    parallel,
+    parameter,
+    utils,
+)
 from sampan.nn.modules import *  # noqa: F403
 from sampan.nn.parallel import DataParallel as DataParallel
 from sampan.nn.parameter import Buffer as Buffer
@@ -18,6 +28,8 @@ if not TYPE_CHECKING:
         "Parameter",
         "UninitializedBuffer",
         "UninitializedParameter",
+        "attention",
+        "common_types",
         "functional",
         "fused",
         "init",

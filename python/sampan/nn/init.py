@@ -229,3 +229,9 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     basis = sampan.from_numpy(q * np.copysign(1, r.diagonal()) * gain)
     with sampan.no_grad():
         return tensor.copy_((basis.T if rows < columns else basis).reshape(tensor.shape))
+
+
+# The older spellings.
+constant, dirac, eye, normal, orthogonal = constant_, dirac_, eye_, normal_, orthogonal_
+kaiming_normal, kaiming_uniform, sparse = kaiming_normal_, kaiming_uniform_, sparse_
+uniform, xavier_normal, xavier_uniform = uniform_, xavier_normal_, xavier_uniform_

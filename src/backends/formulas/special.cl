@@ -245,6 +245,53 @@ FUNCTION double scaled_bessel_k(int order, double x) {
   return sum * step;
 }
 
+// Airy's function Ai, or with order 1 its derivative.
+FUNCTION double airy_ai(int order, double x) {
+  if (isinf(x)) return x > 0 || order == 0 ? 0 : UNDEFINED;
+  const double zeta = 2 * fabs(x) * sqrt(fabs(x)) / 3;
+  if (x > 0.5) {
+    if (zeta > 800) return 0;
+    // A Bessel function K of order 1/3 or 2/3, as an integral that the trapezoid rule suits.
+    const double step = fmin(0.2, 0.5 / sqrt(zeta));
+    double sum = 0.5;
+    for (int k = 1; k < 40; ++k)
+      sum += exp(-2 * zeta * pow(sinh(k * step / 2), 2.0)) * cosh((order + 1) * k * step / 3);
+    return (order == 0 ? sqrt(x) : -x) / (sqrt(3.0) * PI) * sum * step * exp(-zeta);
+  }
+  if (x < -9) {
+    // The asymptotic series of DLMF 9.7.9 and 9.7.10, by even and odd terms.
+    double sums[] = {1, 0};
+    double term = 1;
+    for (int k = 1; k < 30; ++k) {
+      term *= (k % 2 == 0 ? -1.0 : 1.0) * (6 * k - 5) * (6 * k - 1) / (72 * k * zeta);
+      sums[k % 2] += order == 0 ? term : term * (6 * k + 1) / (1 - 6 * k);
+    }
+    const double c = cos(zeta - PI / 4) * OVER_ROOT_PI;
+    const double s = sin(zeta - PI / 4) * OVER_ROOT_PI;
+    const double root = sqrt(sqrt(-x));
+    return order == 0 ? (c * sums[0] + s * sums[1]) / root : (s * sums[0] - c * sums[1]) * root;
+  }
+  // Follows y'' = x y from 0, in steps so short that the terms of a Taylor series do not cancel.
+  const int steps = x < -0.5 ? (int)ceil(-2 * x) : 1;
+  const double h = x / steps;
+  double value = 0.35502805388781723926;
+  double slope = -0.25881940379280679841;
+  for (int i = 0; i < steps; ++i) {
+    double terms[] = {0, value, slope};  // the last three coefficients
+    double power = h;
+    value += slope * h;
+    for (int n = 2; n < 26; ++n) {
+      const double next = (i * h * terms[1] + terms[0]) / (n * (n - 1));
+      slope += n * next * power;
+      value += next * (power *= h);
+      terms[0] = terms[1];
+      terms[1] = terms[2];
+      terms[2] = next;
+    }
+  }
+  return order == 0 ? value : slope;
+}
+
 // The derivative of a gamma variate by its shape: minus that of the distribution function, over the
 // density. The function is x^a e^-x / Gamma(a + 1) times the sum of x^n / ((a + 1) ... (a + n)).
 FUNCTION double gamma_slope(double a, double x) {

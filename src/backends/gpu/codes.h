@@ -29,7 +29,7 @@ SAMPAN_SHARED_ENUM(Function, Copy, Conjugate, NegatedConjugate, Add, AddScaled, 
                    Atanh, Exp2, Log2, Log10, Lgamma, Atan2, Hypot, Copysign, Gcd, Digamma, Zeta,
                    GammaBelow, GammaAbove, GammaSlope, InverseErf, ScaledErfc, NormalQuantile,
                    BesselI0, BesselI1, ScaledBesselI0, ScaledBesselI1, ScaledBesselK0,
-                   ScaledBesselK1, BesselJ0, BesselJ1, BesselY0, BesselY1);
+                   ScaledBesselK1, AiryAi, AirySlope, BesselJ0, BesselJ1, BesselY0, BesselY1);
 
 /// These compute in float64, and are too long to be part of a fused loop.
 constexpr bool is_special(Function function) {

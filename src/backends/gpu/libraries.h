@@ -22,6 +22,8 @@ class ConvolutionLibrary {
   };
 
   virtual ~ConvolutionLibrary() = default;
+  /// 90102 for 9.1.2.
+  virtual int version() = 0;
   /// False, with nothing written, if it cannot.
   virtual bool convolve(const Problem& problem) = 0;
 };

@@ -1,6 +1,7 @@
 // Cholesky and LU factors, and solving with triangles. A block does the whole of a small matrix. A
 // large one goes to the vendor's solver, or is halved, which leaves most of the work to products.
 #include "schema/linalg.h"
+#include "schema/decompositions.h"
 
 #include <algorithm>
 #include <numeric>
@@ -187,7 +188,8 @@ void run_row_order(const op::RawRowOrder& a, Outputs out) {
   exchange_rows(Array(out[0]).padded(1), Array(a.pivots).padded(1), a.inverse);
 }
 
-void run_log_det_change(const op::RawLogDetChange& /*args*/, Outputs out) {
+template <class Args>
+void run_zeros(const Args& /*args*/, Outputs out) {
   copy(out[0], Array::number(0));
 }
 
@@ -198,6 +200,7 @@ SAMPAN_GPU_KERNEL(RawLu, run_lu);
 SAMPAN_GPU_KERNEL(RawSolveTriangular, run_solve_triangular);
 SAMPAN_GPU_KERNEL(RawSolveFactored, run_solve_factored);
 SAMPAN_GPU_KERNEL(RawRowOrder, run_row_order);
-SAMPAN_GPU_KERNEL(RawLogDetChange, run_log_det_change);
+SAMPAN_GPU_KERNEL(RawLogDetChange, run_zeros<op::RawLogDetChange>);
+SAMPAN_GPU_KERNEL(RawDetCurvature, run_zeros<op::RawDetCurvature>);
 
 }  // namespace sampan::gpu

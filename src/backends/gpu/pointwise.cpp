@@ -64,7 +64,8 @@ constexpr Entry kEntries[] = {
     {&op::SpecialBesselJ1::op, F::BesselJ1}, {&op::SpecialBesselY0::op, F::BesselY0},
     {&op::SpecialBesselY1::op, F::BesselY1},
     {&op::SpecialScaledModifiedBesselK0::op, F::ScaledBesselK0},
-    {&op::SpecialScaledModifiedBesselK1::op, F::ScaledBesselK1}};
+    {&op::SpecialScaledModifiedBesselK1::op, F::ScaledBesselK1},
+    {&op::SpecialAiryAi::op, F::AiryAi}, {&op::RawAirySlope::op, F::AirySlope}};
 // clang-format on
 
 /// In the order of Activation.

@@ -9,12 +9,13 @@ std::atomic<bool> allow_tf32 = false;
 std::atomic<bool> cudnn_allows_tf32 = true;
 std::atomic<bool> cudnn_enabled = true;
 
-bool has_cudnn() {
+int cudnn_version() {
   accel::Platform* const platform = accel::find_platform(DeviceType::Cuda);
-  if (platform->count() == 0) return false;
+  if (platform->count() == 0) return 0;
   accel::Runtime& runtime = platform->runtime(-1);
   const std::lock_guard lock(runtime.mutex);
-  return static_cast<Driver&>(runtime.accelerator()).convolutions() != nullptr;
+  ConvolutionLibrary* const library = static_cast<Driver&>(runtime.accelerator()).convolutions();
+  return library != nullptr ? library->version() : 0;
 }
 
 }  // namespace sampan::gpu

@@ -11,7 +11,7 @@ extern std::atomic<bool> allow_tf32;
 extern std::atomic<bool> cudnn_allows_tf32;
 extern std::atomic<bool> cudnn_enabled;
 
-/// Whether there is a GPU, and cuDNN for the current one.
-bool has_cudnn();
+/// 0 unless there is a GPU, and cuDNN for the current one.
+int cudnn_version();
 
 }  // namespace sampan::gpu

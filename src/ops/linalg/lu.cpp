@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/linalg/common.h"
+#include "schema/decompositions.h"
 
 namespace sampan::op {
 
@@ -90,10 +91,11 @@ Tensor differentiable_determinant(const Tensor& a, const Elimination& lu) {
   const Tensor is_zero = eq(diagonals(lu.factors), 0);
   const Tensor mended = lu.factors + diagonal_matrices(to(is_zero, a.dtype()));
   const Tensor change = _log_det_change(a, mended, lu.pivots);
-  // A singular matrix gets only its first derivative. This term is zero, as is its slope, but its
-  // curvature is infinite.
-  const Tensor spoiler = pow(where(singular, abs(change), 1), 1.5);
-  return where(singular, singular_change(a, lu, is_zero, mended) + spoiler,
+  const Tensor curvature = _det_curvature(where(as_columns(as_columns(singular)), a, 0), false);
+  // A singular matrix gets only two derivatives. This term is zero, as are two of its own, but the
+  // third is infinite.
+  const Tensor spoiler = pow(where(singular, abs(change), 1), 2.5);
+  return where(singular, singular_change(a, lu, is_zero, mended) + curvature + spoiler,
                where(singular, 0, lu.determinant()) * exp(change));
 }
 
@@ -275,11 +277,11 @@ Tensor LinalgTensorsolve::composite() const {
   for (auto place = -static_cast<int64_t>(dims.size()); place < 0; ++place) last.push_back(place);
   const Tensor a = dims.empty() ? A : movedim(A, dims, last);
   const SymInt n = B.numel();
-  SAMPAN_CHECK(a.dim() >= B.dim() && a.shape().first(B.dim()) == B.shape() &&
+  SAMPAN_CHECK(a.dim() >= B.dim() && product(a.shape().first(B.dim())) == n &&
                    product(a.shape().drop_first(B.dim())) == n,
                RuntimeError,
-               "A's shape {} must be B's shape {} followed by sizes of the same product", a.shape(),
-               B.shape());
+               "A's shape {} must split into two parts, each with the product of B's shape {}",
+               a.shape(), B.shape());
   return reshape(linalg_solve(reshape(a, {n, n}), reshape(B, {n})), a.shape().drop_first(B.dim()));
 }
 

@@ -58,7 +58,7 @@ def test_declarations_agree_with_the_headers(library):
 def test_convolutions():
     run("""
         cudnn = torch.backends.cudnn
-        assert cudnn.is_available()
+        assert cudnn.is_available() and cudnn.version() == 90102
         last = dict(memory_format=torch.channels_last)
         each = dict(cudnnConvolutionForward=1, cudnnConvolutionBackwardFilter=1)
         for operation in (

@@ -10,6 +10,7 @@ import numpy as np
 import sampan as torch
 from harness.dtypes import COMPLEX, FLOATS, rounded, same
 from harness.tolerance import UNSPECIFIED, Scaled
+from sampan import _twins
 
 # Keyword arguments that become the dtype and the device under test. References do not get them.
 DTYPE = object()
@@ -175,5 +176,5 @@ class OpCase:
         prefix, _, rest = self.operation.partition("_")
         if inspect.ismodule(submodule := getattr(torch, prefix, None)) and hasattr(submodule, rest):
             return getattr(submodule, rest)
-        spaces = (torch, torch.Tensor, torch.nn.functional)
+        spaces = (torch, torch.Tensor, torch.nn.functional)[bool(_twins.find(self.operation)) :]
         return next(getattr(s, self.operation) for s in spaces if hasattr(s, self.operation))

@@ -2,10 +2,11 @@ import itertools
 from functools import partial
 
 import numpy as np
-from scipy import special, stats
+from scipy import spatial, special, stats
 
 import sampan as torch
 from harness import Call, Data, Index, OpCase, Raises, Values
+from harness.dtypes import to_real
 from sampan.nn import functional as F
 
 Case = partial(OpCase, sizes=(5,))
@@ -35,6 +36,14 @@ def cosine(a, b, dim=1):
 
 def distance(a, b, p=2):
     return np.linalg.norm(a - b + 1e-6, p, -1)
+
+
+def multilabel_hinge(x, labels):
+    losses = []
+    for scores, row in zip(np.atleast_2d(x), np.atleast_2d(labels).tolist(), strict=True):
+        own = row[: [*row, -1].index(-1)]
+        losses.append(hinge(1 - scores[own, None] + np.delete(scores, own)).sum() / len(row))
+    return np.reshape(losses, x.shape[:-1])
 
 
 def triplet(a, p, n, swap=False):
@@ -84,6 +93,7 @@ CASES = [
         "pairwise_distance",
         reference=distance,
         samples=lambda n: [Call(Data(n, 4), Data(n, 4)), Call(Data(3, 2), Data(2), 3)],
+        result=to_real,
     ),
     loss_case(
         "kl_div",
@@ -173,5 +183,27 @@ CASES = [
         ],
         edges=[ctc_call([[1, 1], [2, 1]], [2, 2], [2, 2], 0, "none")],
         errors=[Raises(IndexError, "input_lengths", ctc_call([[1], [1]], [5, 1], [1, 1]))],
+    ),
+    loss_case(
+        "multilabel_margin_loss",
+        multilabel_hinge,
+        lambda n: [
+            Call(Data(n, 4), Data(n, 4, low=-1, high=3, dtype=torch.int64), reduction="none"),
+            Call(Data(4), Integers([3, 0, -1, 1])),
+        ],
+        errors=[Raises(IndexError, "targets", Call(Data(2), Integers([0, 2])))],
+    ),
+    Case(
+        "pdist",
+        reference=lambda x, p: spatial.distance.pdist(x, "minkowski", p=p),
+        samples=lambda n: [Call(Data(4, n + 1), 2.0), Call(Data(3, 2), 3.0)],
+        errors=[Raises(RuntimeError, "matrix", Call(Data(3)))],
+    ),
+    Case(
+        "linear_cross_entropy",
+        reference=lambda x, w, t: -special.log_softmax(x @ w.T, 1)[range(len(t)), t].mean(),
+        samples=lambda n: [Call(Data(3, n, low=-1, high=1), Data(4, n), Index(3, below=4))],
+        dtypes=[torch.float64],
+        skip={"complex": "cross_entropy refuses them"},
     ),
 ]

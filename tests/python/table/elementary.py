@@ -49,7 +49,7 @@ def float_power_dtype(dtype):
     return torch.complex128 if dtype.is_complex else torch.float64
 
 
-NO_GRADIENT = {"first_derivatives": "it has no gradient"}
+NO_GRADIENT = {"first_derivatives": "other has no gradient"}
 
 CASES = [
     pointwise("tan", np.tan, low=-1.2, high=1.2),

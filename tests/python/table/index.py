@@ -123,7 +123,6 @@ CASES = [
             Raises(RuntimeError, "gather.*float32", Call(Data(3), 0, Data(2))),
             Raises(RuntimeError, "gather.*dimensions", Call(Data(3, 2), 0, At([0]))),
             Raises(RuntimeError, "gather.*larger", Call(Data(3, 1), 0, At([[0, 0]]))),
-            Raises(RuntimeError, "sparse", Call(Data(3), 0, At([0]), sparse_grad=True)),
         ],
     ),
     Case(
@@ -257,7 +256,6 @@ CASES = [
             Raises(RuntimeError, "embedding.*float32", Call(Data(2), Data(3, 2))),
             Raises(RuntimeError, "embedding.*matrix", Call(At([0]), Data(3))),
             Raises(RuntimeError, "padding_idx 3", Call(At([0]), Data(3, 2), padding_idx=3)),
-            Raises(RuntimeError, "sparse", Call(At([0]), Data(3, 2), sparse=True)),
         ],
     ),
     Case(

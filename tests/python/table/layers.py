@@ -58,6 +58,35 @@ def embedding_bag(
     return out
 
 
+def fractional_max_pool(x, kernel, size, draws):
+    out = np.zeros((*x.shape[:2], *size))
+    for at in np.ndindex(out.shape):
+        window = []
+        shifts = draws[at[:2]][:: -1 if len(size) == 2 else 1]
+        for i, count, length, u in zip(at[2:], size, x.shape[2:], shifts, strict=True):
+            stride = (length - kernel) / (count - 1)
+            start = length - kernel if i == count - 1 else int((i + u) * stride) - int(u * stride)
+            window.append(slice(start, start + kernel))
+        out[at] = x[(*at[:2], *window)].max()
+    return out
+
+
+def fractional(x, kernel, size, draws):
+    pool = F.fractional_max_pool2d if len(size) == 2 else F.fractional_max_pool3d
+    return pool(x, kernel, size, _random_samples=draws)
+
+
+def fake_quantize(x, scale, zero, low, high):
+    return ((np.round(x / scale) + zero).clip(low, high) - zero) * scale
+
+
+def conv_tbc(x, weight, bias):
+    windows = np.lib.stride_tricks.sliding_window_view(x, len(weight), 0)
+    return np.einsum("tbik,kio->tbo", windows, weight) + bias
+
+
+Draws = partial(Data, low=0, high=0.99, grad=False)
+STRAIGHT_THROUGH = {"first_derivatives": "its gradient is not that of its steps"}
 Integers = partial(Values, dtype=torch.int64)
 WORDS = Integers([0, 3, 1, 3, 2])
 
@@ -122,5 +151,33 @@ CASES = [
             Call(Data(n, 1), Index(n, 1, below=2), 2),
             Call(Data(2, 2), Values([[1, 2], [0, 3]], dtype=torch.int64), 2),
         ],
+    ),
+    Case(
+        "fractional_max_pool",
+        function=fractional,
+        reference=fractional_max_pool,
+        samples=lambda n: [
+            Call(Data(n, 2, 7, 9), 2, (3, 4), Draws(n, 2, 2)),
+            Call(Data(1, 1, 5, 7, 4), 2, (3, 3, 2), Draws(1, 1, 3)),
+        ],
+        dtypes=[torch.float64, torch.float32],
+        errors=[Raises(RuntimeError, "fit", Call(Data(1, 1, 3, 3), 2, (3, 2), Draws(1, 1, 2)))],
+    ),
+    activation(
+        "fake_quantize_per_tensor_affine", fake_quantize, 0.5, 2, -3, 6, skip=STRAIGHT_THROUGH
+    ),
+    Case(
+        "fake_quantize_per_channel_affine",
+        reference=lambda x, scale, zero, axis, *ends: fake_quantize(x, scale, zero, *ends),
+        samples=lambda n: [
+            Call(Data(n, 2), Values([0.5, 2], grad=False), Integers([1, 0]), 1, -2, 5)
+        ],
+        skip=STRAIGHT_THROUGH,
+    ),
+    Case(
+        "conv_tbc",
+        function=torch.conv_tbc,
+        reference=conv_tbc,
+        samples=lambda n: [Call(Data(5, n, 2), Data(3, 2, 4), Data(4))],
     ),
 ]

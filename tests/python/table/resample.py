@@ -66,7 +66,7 @@ def affine_grid(theta, size, align_corners=False):
 
 
 def pixel_shuffle(x, r):
-    out = np.zeros((len(x), x.shape[1] // r**2, x.shape[2] * r, x.shape[3] * r))
+    out = np.zeros((len(x), x.shape[1] // r**2, x.shape[2] * r, x.shape[3] * r), x.dtype)
     for i, j in np.ndindex(r, r):
         out[..., i::r, j::r] = x[:, i * r + j :: r * r]
     return out

@@ -93,4 +93,5 @@ CASES = [
     polynomial("hermite_polynomial_he", special.eval_hermitenorm),
     polynomial("laguerre_polynomial_l", special.eval_laguerre),
     polynomial("legendre_polynomial_p", special.eval_legendre),
+    function("special_airy_ai", lambda x: special.airy(x)[0], low=-12, high=6),
 ]

@@ -145,6 +145,7 @@ CASES = [
         np.logaddexp.accumulate,
         lambda n: [Call(Data(n, 3), 0)],
         edges=[*with_gaps(1), Call(Values([-np.inf, -np.inf, -900, -899, 900, 0]), 0)],
+        on_complex={"reference": lambda x, dim: np.log(np.exp(x).cumsum(dim))},
     ),
     rounded("cumsum_", np.cumsum, lambda n: [Call(Data(n, 3), 0)]),
     rounded("cumprod_", np.cumprod, lambda n: [Call(Data(n, 3), 0)]),

@@ -107,7 +107,9 @@ def multi_head_attention_forward(
     keys = k.shape[2]
     if bias_k is not None and bias_v is not None:
         k, v = (
-            _ops.cat([x, _heads(bias, num_heads).expand(x.shape[0], -1, -1, -1)], 2)
+            _ops.cat(
+                [x, _heads(bias.reshape(1, 1, -1), num_heads).expand(x.shape[0], -1, -1, -1)], 2
+            )
             for x, bias in ((k, bias_k), (v, bias_v))
         )
     if add_zero_attn:

@@ -27,6 +27,7 @@ from sampan._C._functional import (
 from sampan._C._private import col2im as fold
 from sampan._C._private import elu_, hardtanh_, leaky_relu_
 from sampan._C._private import im2col as unfold
+from sampan._older import conv_tbc
 from sampan._tensor import Tensor
 from sampan._types import dtype as _dtype
 from sampan._types import finfo
@@ -48,12 +49,17 @@ __all__ = [
     "celu",
     "celu_",
     "channel_shuffle",
+    "conv_tbc",
     "dropout1d",
     "dropout3d",
     "elu_",
     "embedding_bag",
     "feature_alpha_dropout",
     "fold",
+    "fractional_max_pool2d",
+    "fractional_max_pool2d_with_indices",
+    "fractional_max_pool3d",
+    "fractional_max_pool3d_with_indices",
     "grid_sample",
     "gumbel_softmax",
     "hardshrink",
@@ -73,6 +79,7 @@ __all__ = [
     "prelu",
     "relu_",
     "rrelu",
+    "rrelu_",
     "selu",
     "selu_",
     "softmin",
@@ -142,10 +149,15 @@ def rrelu(
     inplace: bool = False,
 ) -> Tensor:
     """leaky_relu with slopes drawn from `lower` to `upper` in training, else with their mean."""
+    if lower > upper:
+        raise RuntimeError(f"rrelu: lower is {lower}, which is above upper, {upper}")
     if not training:
         return leaky_relu(input, (lower + upper) / 2, inplace)
     slopes = _ops.empty_like(input).uniform_(lower, upper).masked_fill(input > 0, 1)
     return _result(input, input * slopes, inplace)
+
+
+rrelu_ = partial(rrelu, inplace=True)
 
 
 def softmin(
@@ -371,3 +383,53 @@ def lp_pool3d(
     return _lp_pool(
         _functional.avg_pool3d, input, norm_type, _each(kernel_size, 3), stride, ceil_mode
     )
+
+
+def _fractional_max_pool(
+    axes: int, input: Tensor, kernel: _Sizes, size: Any, ratio: _Factors, samples: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    if size is None and ratio is None:
+        raise ValueError(f"fractional_max_pool{axes}d: give output_size or output_ratio")
+    if size is None:
+        size = [int(n * f) for n, f in zip(input.shape[-axes:], _each(ratio, axes), strict=True)]
+    if samples is None:
+        batch = len(input) if input.ndim > axes + 1 else 1
+        samples = _ops.rand(batch, input.size(-axes - 1), axes, device=input.device)
+    elif axes == 2:
+        samples = samples.flip(-1)  # PyTorch has the width's first, but only here
+    values, indices = _private.fractional_max_pool(input, kernel, _each(size, axes), samples)
+    return values, indices
+
+
+def fractional_max_pool2d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    output_size: _Sizes | None = None,
+    output_ratio: _Factors = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> Any:
+    """Max pooling of 2-D windows at uneven random steps, to a size or a ratio of the input's."""
+    results = _fractional_max_pool(
+        2, input, kernel_size, output_size, output_ratio, _random_samples
+    )
+    return results if return_indices else results[0]
+
+
+def fractional_max_pool3d(
+    input: Tensor,
+    kernel_size: _Sizes,
+    output_size: _Sizes | None = None,
+    output_ratio: _Factors = None,
+    return_indices: bool = False,
+    _random_samples: Tensor | None = None,
+) -> Any:
+    """Max pooling of 3-D windows at uneven random steps, to a size or a ratio of the input's."""
+    results = _fractional_max_pool(
+        3, input, kernel_size, output_size, output_ratio, _random_samples
+    )
+    return results if return_indices else results[0]
+
+
+fractional_max_pool2d_with_indices = partial(fractional_max_pool2d, return_indices=True)
+fractional_max_pool3d_with_indices = partial(fractional_max_pool3d, return_indices=True)

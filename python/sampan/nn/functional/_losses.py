@@ -7,7 +7,7 @@ from functools import partial
 from typing import TypeAlias
 
 from sampan._C import _functional, _private
-from sampan._C._functional import cosine_similarity, huber_loss, pairwise_distance
+from sampan._C._functional import cosine_similarity, huber_loss, pairwise_distance, pdist
 from sampan._functions import as_tensor
 from sampan._tensor import Tensor
 from sampan.nn.functional._common import _reduction
@@ -20,10 +20,13 @@ __all__ = [
     "hinge_embedding_loss",
     "huber_loss",
     "kl_div",
+    "linear_cross_entropy",
     "margin_ranking_loss",
     "multi_margin_loss",
+    "multilabel_margin_loss",
     "multilabel_soft_margin_loss",
     "pairwise_distance",
+    "pdist",
     "poisson_nll_loss",
     "soft_margin_loss",
     "triplet_margin_loss",
@@ -215,3 +218,37 @@ def ctc_loss(
     scores = log_probs if batched else log_probs.unsqueeze(1)
     loss = _functional.ctc_loss(scores, labels, steps, sizes, blank, reduction, zero_infinity)
     return loss if batched else loss.squeeze()
+
+
+def multilabel_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The hinge loss of each label against each other class. A row's labels end at its first -1."""
+    reduction = _reduction(size_average, reduce, reduction)
+    return _functional.multilabel_margin_loss(input, target, reduction)
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: None = None,
+) -> Tensor:
+    """`cross_entropy` of a linear layer's output. The weight is (classes, ..., features)."""
+    if options is not None:
+        raise NotImplementedError("linear_cross_entropy: there are no options for chunking")
+    bias = None if linear_bias is None else linear_bias.flatten()
+    logits = _functional.linear(input, linear_weight.flatten(0, -2), bias)
+    logits = logits.unflatten(-1, linear_weight.shape[:-1])
+    ignored = -100 if ignore_index is None else ignore_index
+    return _functional.cross_entropy(logits, target, weight, ignored, reduction, label_smoothing)

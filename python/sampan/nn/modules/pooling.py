@@ -20,6 +20,8 @@ __all__ = [
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "LPPool1d",
     "LPPool2d",
     "LPPool3d",
@@ -268,3 +270,42 @@ class LPPool3d(_LPPoolNd):
     """The p-norm of each window over the last three dimensions."""
 
     _function = F.lp_pool3d
+
+
+class _FractionalMaxPoolNd(Module):
+    _function: ClassVar[Callable[..., Any]]
+
+    def __init__(
+        self,
+        kernel_size: _Sizes,
+        output_size: _Sizes | None = None,
+        output_ratio: float | Sequence[float] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        ratios = () if output_ratio is None else _expand(output_ratio, 1)
+        if (output_size is None) == (output_ratio is None) or not all(0 < r < 1 for r in ratios):
+            raise ValueError(
+                f"{type(self).__name__}: give either output_size or an output_ratio between 0 and "
+                f"1, not {output_size} and {output_ratio}"
+            )
+        self.kernel_size, self.return_indices = kernel_size, return_indices
+        self.output_size, self.output_ratio = output_size, output_ratio
+        self.register_buffer("_random_samples", _random_samples)
+
+    def forward(self, input: Tensor) -> Any:
+        sizes = self.kernel_size, self.output_size, self.output_ratio
+        return type(self)._function(input, *sizes, self.return_indices, self._random_samples)
+
+
+class FractionalMaxPool2d(_FractionalMaxPoolNd):
+    """Max pooling of the last two dimensions at uneven random steps."""
+
+    _function = F.fractional_max_pool2d
+
+
+class FractionalMaxPool3d(_FractionalMaxPoolNd):
+    """Max pooling of the last three dimensions at uneven random steps."""
+
+    _function = F.fractional_max_pool3d

@@ -42,6 +42,14 @@ class PackedSequence(_Fields):
             unsorted_indices = sorted_indices.argsort()
         return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
 
+    def cpu(self) -> PackedSequence:
+        """The same sequences on the CPU."""
+        return self.to("cpu")
+
+    def cuda(self) -> PackedSequence:
+        """The same sequences on the current GPU."""
+        return self.to("cuda")
+
     def to(self, *args: Any, **kwargs: Any) -> PackedSequence:
         """The sequences after `Tensor.to`."""
         data = self.data.to(*args, **kwargs)

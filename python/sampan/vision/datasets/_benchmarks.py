@@ -17,7 +17,7 @@ from PIL import Image
 
 import sampan
 from sampan import Tensor
-from sampan.vision._download import fetch
+from sampan._download import fetch
 from sampan.vision.datasets.vision import VisionDataset, _Root, _Transform
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import enum
-import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sampan
+from sampan import hub
+from sampan._download import fetch
 from sampan.vision import transforms
-from sampan.vision._download import fetch
 
 MIRRORS = ("https://download.pytorch.org/models/",)
 
@@ -23,8 +24,7 @@ class Weights(enum.Enum):
     def get_state_dict(self, progress: bool = True) -> Any:
         """The weights, downloaded if they are not in the cache."""
         name = self.value[0]
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "torch")
-        path = Path(os.environ.get("TORCH_HOME") or cache, "hub", "checkpoints", name).expanduser()
+        path = Path(hub.get_dir(), "checkpoints", name)
         if progress and not path.exists():
             print(f"Downloading {name} to {path.parent}", file=sys.stderr)
         return sampan.load(fetch(MIRRORS, path, "sha256", path.stem.rpartition("-")[2]))
@@ -36,17 +36,39 @@ class Weights(enum.Enum):
         return transforms.Compose([resize, crop, _to_floats, normalize])
 
     @classmethod
-    def fill(cls, model: _M, weights: Any, pretrained: bool, progress: bool) -> _M:
-        """Loads the member that `weights` is or names. `pretrained` means the first version."""
-        if weights is None and pretrained:
-            weights = "IMAGENET1K_V1"
-        if isinstance(weights, str):
-            weights = cls[weights.rpartition(".")[2]]
-        if weights is not None:
-            if not isinstance(weights, cls):
+    def builder(cls, make: Callable[..., _M], *arguments: Any, **fixed: Any) -> Callable[..., _M]:
+        """The function that makes this model, and loads the member that `weights` is or names."""
+
+        def build(
+            pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
+        ) -> _M:
+            if weights is None and pretrained:
+                weights = "IMAGENET1K_V1"
+            if isinstance(weights, str):
+                weights = cls[weights.rpartition(".")[2]]
+            if not isinstance(weights, cls | None):
                 raise TypeError(f"expected {cls.__name__}, got {weights!r}")
-            model.load_state_dict(weights.get_state_dict(progress))
-        return model
+            model = make(*arguments, **fixed, **kwargs)
+            if weights is not None:
+                model.load_state_dict(weights.get_state_dict(progress))
+            return model
+
+        build.__name__ = build.__qualname__ = cls.__name__.removesuffix("_Weights").lower()
+        build.__doc__ = f"The model, with one of {cls.__name__}; `pretrained` means the first."
+        build.__module__ = cls.__module__
+        return build
+
+
+def initialize(layer: sampan.nn.Module) -> None:
+    """Gives a convolution or a linear layer the initial values that these models train from."""
+    if isinstance(layer, sampan.nn.Conv2d):
+        sampan.nn.init.kaiming_normal_(layer.weight, mode="fan_out")
+    elif isinstance(layer, sampan.nn.Linear):
+        sampan.nn.init.normal_(layer.weight, 0, 0.01)
+    else:
+        return
+    if layer.bias is not None:
+        sampan.nn.init.zeros_(layer.bias)
 
 
 def _to_floats(image: Any) -> sampan.Tensor:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from sampan import Tensor, nn
-from sampan.vision.models._weights import Weights
+from sampan.vision.models._weights import Weights, initialize
 from sampan.vision.models.resnet import _conv, _Norm
 
 __all__ = ["MobileNetV2", "MobileNet_V2_Weights", "mobilenet_v2"]
@@ -21,6 +22,12 @@ _STAGES = (
     (6, 160, 3, 2),
     (6, 320, 1, 1),
 )
+
+
+def _rounded(channels: float, multiple: int) -> int:
+    """The nearest multiple that loses no more than a tenth."""
+    nearest = max(1, int(channels / multiple + 0.5)) * multiple
+    return nearest if nearest >= 0.9 * channels else nearest + multiple
 
 
 def _unit(conv: nn.Conv2d, norm: _Norm) -> nn.Sequential:
@@ -59,11 +66,7 @@ class MobileNetV2(nn.Module):
         dropout: float = 0.2,
     ) -> None:
         super().__init__()
-
-        def rounded(channels: float) -> int:
-            nearest = max(1, int(channels / round_nearest + 0.5)) * round_nearest
-            return nearest if nearest >= 0.9 * channels else nearest + round_nearest
-
+        rounded = functools.partial(_rounded, multiple=round_nearest)
         inputs, self.last_channel = rounded(32 * width_mult), rounded(1280 * max(width_mult, 1))
         features: list[nn.Module] = [_unit(_conv(3, inputs, 3, 2), norm_layer)]
         for expansion, channels, count, stride in inverted_residual_setting or _STAGES:
@@ -78,12 +81,7 @@ class MobileNetV2(nn.Module):
         self.classifier = nn.Sequential(
             nn.Dropout(dropout), nn.Linear(self.last_channel, num_classes)
         )
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d):
-                nn.init.kaiming_normal_(module.weight, mode="fan_out")
-            elif isinstance(module, nn.Linear):
-                nn.init.normal_(module.weight, 0, 0.01)
-                nn.init.zeros_(module.bias)
+        self.apply(initialize)
 
     def forward(self, x: Tensor) -> Any:
         return self.classifier(self.features(x).mean((2, 3)))
@@ -97,8 +95,4 @@ class MobileNet_V2_Weights(Weights):
     DEFAULT = IMAGENET1K_V2
 
 
-def mobilenet_v2(
-    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
-) -> MobileNetV2:
-    """MobileNetV2."""
-    return MobileNet_V2_Weights.fill(MobileNetV2(**kwargs), weights, pretrained, progress)
+mobilenet_v2 = MobileNet_V2_Weights.builder(MobileNetV2)

@@ -11,17 +11,21 @@ from sampan.vision.models._weights import Weights
 __all__ = [
     "BasicBlock",
     "Bottleneck",
+    "ResNeXt50_32X4D_Weights",
     "ResNet",
     "ResNet18_Weights",
     "ResNet34_Weights",
     "ResNet50_Weights",
     "ResNet101_Weights",
     "ResNet152_Weights",
+    "Wide_ResNet50_2_Weights",
     "resnet18",
     "resnet34",
     "resnet50",
     "resnet101",
     "resnet152",
+    "resnext50_32x4d",
+    "wide_resnet50_2",
 ]
 
 _Norm = Callable[[int], nn.Module] | None
@@ -145,29 +149,11 @@ class ResNet18_Weights(Weights):
     DEFAULT = IMAGENET1K_V1
 
 
-def resnet18(
-    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
-) -> ResNet:
-    """The residual network of 18 layers."""
-    return ResNet18_Weights.fill(
-        ResNet(BasicBlock, [2, 2, 2, 2], **kwargs), weights, pretrained, progress
-    )
-
-
 class ResNet34_Weights(Weights):
     """The published weights of `resnet34`."""
 
     IMAGENET1K_V1 = "resnet34-b627a593.pth", 256
     DEFAULT = IMAGENET1K_V1
-
-
-def resnet34(
-    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
-) -> ResNet:
-    """The residual network of 34 layers."""
-    return ResNet34_Weights.fill(
-        ResNet(BasicBlock, [3, 4, 6, 3], **kwargs), weights, pretrained, progress
-    )
 
 
 class ResNet50_Weights(Weights):
@@ -178,30 +164,12 @@ class ResNet50_Weights(Weights):
     DEFAULT = IMAGENET1K_V2
 
 
-def resnet50(
-    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
-) -> ResNet:
-    """The residual network of 50 layers."""
-    return ResNet50_Weights.fill(
-        ResNet(Bottleneck, [3, 4, 6, 3], **kwargs), weights, pretrained, progress
-    )
-
-
 class ResNet101_Weights(Weights):
     """The published weights of `resnet101`."""
 
     IMAGENET1K_V1 = "resnet101-63fe2227.pth", 256
     IMAGENET1K_V2 = "resnet101-cd907fc2.pth", 232
     DEFAULT = IMAGENET1K_V2
-
-
-def resnet101(
-    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
-) -> ResNet:
-    """The residual network of 101 layers."""
-    return ResNet101_Weights.fill(
-        ResNet(Bottleneck, [3, 4, 23, 3], **kwargs), weights, pretrained, progress
-    )
 
 
 class ResNet152_Weights(Weights):
@@ -212,10 +180,30 @@ class ResNet152_Weights(Weights):
     DEFAULT = IMAGENET1K_V2
 
 
-def resnet152(
-    pretrained: bool = False, progress: bool = True, *, weights: Any = None, **kwargs: Any
-) -> ResNet:
-    """The residual network of 152 layers."""
-    return ResNet152_Weights.fill(
-        ResNet(Bottleneck, [3, 8, 36, 3], **kwargs), weights, pretrained, progress
-    )
+class ResNeXt50_32X4D_Weights(Weights):
+    """The published weights of `resnext50_32x4d`."""
+
+    IMAGENET1K_V1 = "resnext50_32x4d-7cdf4587.pth", 256
+    IMAGENET1K_V2 = "resnext50_32x4d-1a0047aa.pth", 232
+    DEFAULT = IMAGENET1K_V2
+
+
+class Wide_ResNet50_2_Weights(Weights):
+    """The published weights of `wide_resnet50_2`."""
+
+    IMAGENET1K_V1 = "wide_resnet50_2-95faca4d.pth", 256
+    IMAGENET1K_V2 = "wide_resnet50_2-9ba9bcbe.pth", 232
+    DEFAULT = IMAGENET1K_V2
+
+
+resnet18 = ResNet18_Weights.builder(ResNet, BasicBlock, (2, 2, 2, 2))
+resnet34 = ResNet34_Weights.builder(ResNet, BasicBlock, (3, 4, 6, 3))
+resnet50 = ResNet50_Weights.builder(ResNet, Bottleneck, (3, 4, 6, 3))
+resnet101 = ResNet101_Weights.builder(ResNet, Bottleneck, (3, 4, 23, 3))
+resnet152 = ResNet152_Weights.builder(ResNet, Bottleneck, (3, 8, 36, 3))
+resnext50_32x4d = ResNeXt50_32X4D_Weights.builder(
+    ResNet, Bottleneck, (3, 4, 6, 3), groups=32, width_per_group=4
+)
+wide_resnet50_2 = Wide_ResNet50_2_Weights.builder(
+    ResNet, Bottleneck, (3, 4, 6, 3), width_per_group=128
+)

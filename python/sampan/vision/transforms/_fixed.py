@@ -8,18 +8,20 @@ from typing import Any
 import sampan
 from sampan.nn import Module
 from sampan.vision.transforms import functional as F
-from sampan.vision.transforms.functional import InterpolationMode, _Fill, _Mode, _Sizes
+from sampan.vision.transforms._basic import InterpolationMode, _Fill, _Mode, _Sizes
 
 __all__ = [
     "CenterCrop",
     "Compose",
     "ConvertImageDtype",
+    "FiveCrop",
     "Grayscale",
     "Lambda",
     "Normalize",
     "PILToTensor",
     "Pad",
     "Resize",
+    "TenCrop",
     "ToPILImage",
     "ToTensor",
 ]
@@ -152,3 +154,21 @@ class Grayscale(_Transform):
 
     def __init__(self, num_output_channels: int = 1) -> None:
         super().__init__(num_output_channels=num_output_channels)
+
+
+class FiveCrop(_Transform):
+    """`functional.five_crop` as a transform."""
+
+    _function = F.five_crop
+
+    def __init__(self, size: _Sizes) -> None:
+        super().__init__(size=size)
+
+
+class TenCrop(_Transform):
+    """`functional.ten_crop` as a transform."""
+
+    _function = F.ten_crop
+
+    def __init__(self, size: _Sizes, vertical_flip: bool = False) -> None:
+        super().__init__(size=size, vertical_flip=vertical_flip)

@@ -9,8 +9,7 @@ from typing import Any
 import sampan
 from sampan import Tensor
 from sampan.vision.transforms import functional as F
-from sampan.vision.transforms._fixed import _Transform
-from sampan.vision.transforms.functional import (
+from sampan.vision.transforms._basic import (
     InterpolationMode,
     _Fill,
     _Image,
@@ -18,6 +17,7 @@ from sampan.vision.transforms.functional import (
     _pair,
     _Sizes,
 )
+from sampan.vision.transforms._fixed import _Transform
 
 __all__ = [
     "ColorJitter",
@@ -92,9 +92,7 @@ class RandomGrayscale(_Sometimes):
         super().__init__(p)
 
     def _change(self, img: _Image) -> Any:
-        return F.rgb_to_grayscale(
-            img, img.shape[-3] if isinstance(img, Tensor) else len(img.getbands())
-        )
+        return F.rgb_to_grayscale(img, F.get_dimensions(img)[0])
 
 
 class RandomApply(_Sometimes):

@@ -83,6 +83,8 @@ SAMPAN_CPU_TILES(I0, kUnary<of_order<formulas::bessel_i, 0>>);
 SAMPAN_CPU_TILES(SpecialI1, kUnary<of_order<formulas::bessel_i, 1>>);
 SAMPAN_CPU_TILES(SpecialI0e, kUnary<of_order<formulas::scaled_bessel_i, 0>>);
 SAMPAN_CPU_TILES(SpecialI1e, kUnary<of_order<formulas::scaled_bessel_i, 1>>);
+SAMPAN_CPU_TILES(SpecialAiryAi, kUnary<of_order<formulas::airy_ai, 0>>);
+SAMPAN_CPU_TILES(RawAirySlope, kUnary<of_order<formulas::airy_ai, 1>>);
 SAMPAN_CPU_TILES(SpecialBesselJ0, kUnary<::j0>);
 SAMPAN_CPU_TILES(SpecialBesselJ1, kUnary<::j1>);
 SAMPAN_CPU_TILES(SpecialBesselY0, kUnary<::y0>);

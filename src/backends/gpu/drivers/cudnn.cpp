@@ -99,6 +99,16 @@ class Cudnn final : public ConvolutionLibrary {
     driver_.call_library(api_.cudnnCreate, &handle_);
   }
 
+  int version() override {
+    int number = 0;
+    for (const int property : {0, 1, 2}) {  // major, minor, patch
+      int part = 0;
+      driver_.call_library(api_.cudnnGetProperty, property, &part);
+      number = 100 * number + part;
+    }
+    return number;
+  }
+
   bool convolve(const Problem& p) override {
     if (!is_ordinary(p)) return false;
     const auto is_last = [](const Array& a) { return a.size(1) > 1 && a.step(1) == 1; };

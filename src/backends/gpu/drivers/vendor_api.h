@@ -80,6 +80,7 @@
 
 #define SAMPAN_CUDNN_FUNCTIONS(X)                                                                  \
   X(cudnnCreate, void**)                                                                           \
+  X(cudnnGetProperty, int, int*) \
   X(cudnnSetStream, void*, void*)                                                                  \
   X(cudnnCreateTensorDescriptor, void**)                                                           \
   X(cudnnDestroyTensorDescriptor, void*)                                                           \

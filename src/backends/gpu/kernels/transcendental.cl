@@ -59,6 +59,8 @@ FUNCTION double apply_special(int function, double a, double b) {
     case ScaledBesselI1: return scaled_bessel_i(function == ScaledBesselI1, a);
     case ScaledBesselK0:
     case ScaledBesselK1: return scaled_bessel_k(function == ScaledBesselK1, a);
+    case AiryAi:
+    case AirySlope: return airy_ai(function == AirySlope, a);
   }
   const bool second = function >= BesselY0;
   const double value = bessel(function == BesselJ1 || function == BesselY1, second, second ? a : fabs(a));

@@ -23,17 +23,24 @@ def fetch(mirrors: Sequence[str], path: Path, algorithm: str, digest: str) -> Pa
     """`path`, taken from the first mirror whose file of that name has a hash starting `digest`."""
     if path.exists() and _matches(path, algorithm, digest):
         return path
+    return fetch_from([mirror + path.name for mirror in mirrors], path, algorithm, digest)
+
+
+def fetch_from(urls: Sequence[str], path: Path, algorithm: str, digest: str) -> Path:
+    """`path`, replaced by the first of `urls` whose hash starts `digest`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     failures = []
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         partial = Path(folder, path.name)
-        for url in (mirror + path.name for mirror in mirrors):
+        for url in urls:
             try:
                 with (
                     urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as source,
                     partial.open("wb") as file,
                 ):
                     shutil.copyfileobj(source, file)
+                    if missing := getattr(source, "length", None):
+                        raise OSError(f"the last {missing} bytes did not arrive")
             except (OSError, http.client.HTTPException) as error:
                 failures.append(f"{url}: {error}")
                 continue

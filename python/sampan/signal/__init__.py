@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from sampan.signal import windows
+
+__all__ = ["windows"]
