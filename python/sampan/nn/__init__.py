@@ -11,6 +11,7 @@ from sampan.nn import (
     modules,
     parallel,
     parameter,
+    quantization,
     utils,
 )
 from sampan.nn.modules import *  # noqa: F403
@@ -36,6 +37,7 @@ if not TYPE_CHECKING:
         "modules",
         "parallel",
         "parameter",
+        "quantization",
         "utils",
     ]
     __all__ += modules.__all__
