@@ -30,6 +30,27 @@
   kind: primitive
 
 - op: >-
+    _recurrence(Tensor from_input, Tensor weight, Tensor? bias, Tensor hidden, Tensor? cell, bool
+    reverse) -> (Tensor hiddens, Tensor cells, Tensor from_hidden)
+  doc: >-
+    The states after each step of an LSTM, or with no cell of a GRU. from_input is (steps, batch,
+    gates). Backward gives the weight its gradient in one product, and not one for each step.
+  kind: fused
+  first_order: true
+  differentiable_outputs: 2
+  grad: {from_input: &history [hiddens, cells, from_hidden], weight: *history, bias: *history,
+    hidden: *history, cell: *history}
+
+- op: >-
+    _recurrence_backward(Tensor hiddens_grad, Tensor? cells_grad, Tensor from_input, Tensor
+    from_hidden, Tensor weight, Tensor states, bool reverse) -> (Tensor from_input_grad, Tensor
+    from_hidden_grad, Tensor hidden_grad, Tensor cell_grad)
+  doc: >-
+    The gradients of _recurrence. states is what each step began with: an LSTM's cell, or a GRU's
+    hidden state. Only an LSTM has cells_grad and cell_grad, and only a GRU from_hidden_grad.
+  kind: primitive
+
+- op: >-
     recurrent_layer(str mode, Tensor input, Tensor weight_ih, Tensor weight_hh, Tensor? bias_ih,
     Tensor? bias_hh, Tensor? weight_hr, Tensor[] state, SymInt[]? batch_sizes=None, bool
     reverse=False) -> Tensor[]

@@ -2,7 +2,7 @@
 
 #include "ops/rules.h"
 #include "sampan/ops/activation.h"
-#include "sampan/ops/matrix.h"
+#include "schema/matrix.h"
 
 namespace sampan::op {
 namespace {
@@ -77,6 +77,38 @@ void check_layer(const RecurrentLayer& a) {
   }
 }
 
+void check_recurrence(const Tensor& from_input, const Tensor& weight, int64_t gates) {
+  require_floating(from_input);
+  SAMPAN_CHECK(from_input.dim() == 3 && from_input.size(0) > 0 && weight.dim() == 2 &&
+                   weight.size(0) == weight.size(1) * gates &&
+                   from_input.size(2) == weight.size(0) && weight.dtype() == from_input.dtype(),
+               RuntimeError, "a {} weight of shape {} does not make {} gates like {} of shape {}",
+               weight.dtype(), weight.shape(), gates, from_input.dtype(), from_input.shape());
+}
+
+void check_operand(const Tensor& operand, ShapeRef shape, DType dtype) {
+  SAMPAN_CHECK(!operand.defined() || (operand.shape() == shape && operand.dtype() == dtype),
+               RuntimeError, "expected {} of shape {}, but got {} of shape {}", dtype, shape,
+               operand.dtype(), operand.shape());
+}
+
+/// The state that each step began with.
+Tensor states_before(const Tensor& first, const Tensor& after, bool reverse) {
+  const Tensor others = narrow(after, 0, reverse ? 1 : 0, after.size(0) - 1);
+  return reverse ? cat({others, unsqueeze(first, 0)}) : cat({unsqueeze(first, 0), others});
+}
+
+/// The layer's results by way of _recurrence.
+Tensors whole_sequence(const RecurrentLayer& a, const Tensor& products) {
+  const bool lstm = a.mode == "LSTM";
+  const auto [hiddens, cells, unused] = _recurrence(products, a.weight_hh, a.bias_hh, a.state[0],
+                                                    lstm ? a.state[1] : Tensor(), a.reverse);
+  // Copies, which the caller may overwrite before backward.
+  Tensors results = {clone(hiddens), clone(select(hiddens, 0, a.reverse ? 0 : -1))};
+  if (lstm) results.push_back(clone(select(cells, 0, a.reverse ? 0 : -1)));
+  return results;
+}
+
 }  // namespace
 
 Layouts RawLstmGates::infer() const {
@@ -130,10 +162,67 @@ Layouts RawGruGatesBackward::infer() const {
   return {fresh(from_input), fresh(from_input), fresh(state)};
 }
 
+Layouts RawRecurrence::infer() const {
+  check_recurrence(from_input, weight, cell.defined() ? 4 : 3);
+  const DType dtype = from_input.dtype();
+  const Layout states({from_input.size(0), from_input.size(1), weight.size(1)}, dtype);
+  check_operand(bias, weight.size(0), dtype);
+  for (const Tensor& state : {hidden, cell}) {
+    check_operand(state, ShapeRef(states.shape).drop_first(1), dtype);
+  }
+  return {states, cell.defined() ? states : Layout(), fresh(from_input)};
+}
+
+std::array<Tensor, 3> RawRecurrence::composite() const {
+  infer();
+  Tensors hiddens = unbind(from_input);
+  Tensors cells(hiddens.size());
+  std::array<Tensor, 2> state = {hidden, cell};
+  for (size_t i = 0; i < hiddens.size(); ++i) {
+    const size_t step = reverse ? hiddens.size() - 1 - i : i;
+    const Tensor from_hidden = linear(state[0], weight, bias);
+    state = cell.defined() ? _lstm_gates(hiddens[step], from_hidden, state[1])
+                           : std::array{_gru_gates(hiddens[step], from_hidden, state[0]), Tensor()};
+    hiddens[step] = state[0];
+    cells[step] = state[1];
+  }
+  return {stack(hiddens), cell.defined() ? stack(cells) : Tensor(), Tensor()};
+}
+
+Grads RawRecurrence::derivative(const Backward& b) const {
+  const bool lstm = cell.defined();
+  const auto given = [&](int i) {
+    return b.grad(i).defined() ? b.grad(i) : zeros_like(b.result(i));
+  };
+  const Tensor previous = states_before(hidden, b.result(0), reverse);
+  const auto [input_grad, own_grad, hidden_grad, cell_grad] =
+      _recurrence_backward(given(0), lstm ? given(1) : Tensor(), from_input, b.result(2), weight,
+                           lstm ? states_before(cell, b.result(1), reverse) : previous, reverse);
+  const Tensor rows = flatten(lstm ? input_grad : own_grad, 0, 1);
+  return {input_grad,
+          b.needs(weight) ? _matmul(rows, flatten(previous, 0, 1), {}, true, false) : Tensor(),
+          b.needs(bias) ? rows : Tensor(), hidden_grad, cell_grad};
+}
+
+Layouts RawRecurrenceBackward::infer() const {
+  const bool lstm = cells_grad.defined();
+  check_recurrence(from_input, weight, lstm ? 4 : 3);
+  const DType dtype = from_input.dtype();
+  check_operand(from_hidden, from_input.shape(), dtype);
+  for (const Tensor& history : {hiddens_grad, cells_grad, states}) {
+    check_operand(history, {from_input.size(0), from_input.size(1), weight.size(1)}, dtype);
+  }
+  const Layout state(states.shape().drop_first(1), dtype);
+  return {fresh(from_input), lstm ? Layout() : fresh(from_input), state, lstm ? state : Layout()};
+}
+
 Tensors RecurrentLayer::composite() const {
   check_layer(*this);
   const bool packed = !batch_sizes.empty();
   const Tensor products = linear(input, weight_ih, bias_ih);
+  if (!packed && !weight_hr.defined() && !is_half(input.dtype()) && !mode.starts_with("RNN")) {
+    return whole_sequence(*this, products);
+  }
   Tensors steps = packed ? split_with_sizes(products, batch_sizes) : unbind(products);
   Tensors current(state);
   for (size_t i = 0; i < steps.size(); ++i) {

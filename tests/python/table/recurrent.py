@@ -56,6 +56,8 @@ CASES = [
         samples=lambda n: [
             call("LSTM", (2, n), n, 11),
             call("GRU", (2, n), n, 9, None, True),
+            call("LSTM", (3, 2), 2, 3, None, True, bias=False),
+            call("GRU", (3, 2), 2, 3),
             call("LSTM", (6,), 3, 3, [3, 2, 1], True, bias=False, projected=2),
             call("RNN_TANH", (3,), 2, 3, [2, 1]),
             call("RNN_RELU", (2, 1), 1, 3),
