@@ -1,6 +1,8 @@
 #include "runtime/derived_cache.h"
 
 #include <algorithm>
+#include <atomic>
+#include <utility>
 #include <vector>
 
 #include "core/fork_safe_mutex.h"
@@ -10,6 +12,10 @@ namespace {
 
 // Slices of one large weight each get a form; the bound stops a sliding window from piling up.
 constexpr size_t kFormsPerStorage = 16;
+// Without a bound, a large model would take twice its size.
+constexpr int64_t kMostBytes = int64_t{384} << 20;
+
+std::atomic<int64_t> kept_bytes = 0;
 
 using Key = SmallVector<int64_t, 24>;
 
@@ -19,7 +25,18 @@ struct Forms : RefCounted {
     Tensor value;
   };
 
+  ~Forms() override { kept_bytes -= bytes; }
+
+  void recount() {
+    int64_t now = 0;
+    for (const Entry& entry : entries) {
+      if (entry.value.defined()) now += static_cast<int64_t>(entry.value.storage()->nbytes());
+    }
+    kept_bytes += now - std::exchange(bytes, now);
+  }
+
   uint64_t writes = 0;
+  int64_t bytes = 0;
   std::vector<Entry> entries;
 };
 
@@ -36,6 +53,7 @@ Tensor* find_slot(Storage& storage, const Key& key) {
   if (found != forms.entries.end()) return &found->value;
   if (forms.entries.size() == kFormsPerStorage) forms.entries.erase(forms.entries.begin());
   forms.entries.push_back({key, {}});
+  forms.recount();
   return nullptr;
 }
 
@@ -51,12 +69,14 @@ Tensor cached_form(const Tensor& source, IntRef form, FunctionRef<Tensor()> buil
   const Tensor* slot = find_slot(storage, key);
   if (slot == nullptr) return {};
   if (slot->defined()) return *slot;
+  if (kept_bytes + source.count() * itemsize(source.dtype()) > kMostBytes) return {};
 
   lock.unlock();
   Tensor value = build();
   lock.lock();
   // A write during the build has emptied the list, and the key then counts as new.
   if (Tensor* home = find_slot(storage, key)) *home = value;
+  static_cast<Forms&>(*storage.derived).recount();
   return value;
 }
 

@@ -10,7 +10,8 @@ namespace sampan {
 /// start it with a number of the caller's own.
 ///
 /// Returns an undefined tensor where keeping one would be unsafe or wasteful: when code outside the
-/// library can write the storage, or on the first request since a write, as in training.
+/// library can write the storage, on the first request since a write, as in training, or once the
+/// forms of the whole process have filled their allowance.
 Tensor cached_form(const Tensor& source, IntRef form, FunctionRef<Tensor()> build);
 
 }  // namespace sampan

@@ -1,5 +1,8 @@
 """Matrix products and attention at sizes that cross the kernels' tiles, blocks and threads."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -52,6 +55,14 @@ def test_product_shapes(dtype):
         assert (np.abs(summed - a @ b - term) <= tolerance).all(), (m, n, k)
 
 
+@pytest.mark.parametrize("rows", [5, 16, 23, 64])
+def test_packing_a_weight_changes_no_bit(rows):
+    torch.manual_seed(0)
+    x, weight, bias = torch.randn(rows, 700), torch.randn(401, 700), torch.randn(401)
+    first, *later = (F.linear(x, weight, bias) for _ in range(3))
+    assert all(torch.equal(first, result) for result in later)
+
+
 def test_a_long_dot_product_keeps_its_accuracy():
     tenths = torch.full((1 << 24,), 0.1)
     assert torch.dot(tenths, tenths).item() == pytest.approx((1 << 24) * 0.01, rel=1e-5)
@@ -91,6 +102,8 @@ def attention_gradients(q, k, v, grad, *args, **kwargs):
     ("heads", "queries", "keys", "width", "value_width", "dtype"),
     [
         (3, 64, 64, 32, 32, np.float32),
+        (5, 2, 301, 64, 150, np.float32),
+        (2, 4, 3, 5, 7, np.float64),
         (2, 97, 300, 13, 21, np.float32),
         (2, 200, 110, 8, 70, np.float64),
         (2, 530, 520, 16, 16, np.float32),
@@ -133,3 +146,17 @@ def test_attention_dropout_zeroes_weights_and_scales_the_rest():
     weights = F.scaled_dot_product_attention(zeros, zeros, torch.eye(100), dropout_p=0.2).numpy()
     assert np.mean(weights == 0) == pytest.approx(0.2, abs=0.02)
     np.testing.assert_allclose(weights[weights != 0], 0.01 / 0.8, rtol=1e-6)
+
+
+@pytest.mark.unsanitized("it measures memory")
+def test_packed_weights_are_bounded():
+    program = """
+import sampan as torch
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * 4096
+x, weights = torch.ones(8, 2048), [torch.ones(4096, 2048) for _ in range(20)]
+before = resident()
+assert all((torch.nn.functional.linear(x, w) == 2048).all() for w in weights * 2)
+print((resident() - before) >> 20)
+"""
+    assert 300 < int(subprocess.check_output([sys.executable, "-c", program])) < 500

@@ -75,12 +75,8 @@ void backward(const op::RawAttentionBackward& args, Outputs outputs) {
   });
 }
 
-// The tiles give each query a lane. A decoding step has too few to fill them, and its scores are
-// small, so the composite's dot products suit it better.
 bool accepts(const op::RawAttention& args) {
-  constexpr int64_t kFewestQueries = 5;
-  return args.query.extent(-2) >= kFewestQueries && args.query.count() > 0 &&
-         args.value.count() > 0 && !is_half(args.query.dtype());
+  return args.query.count() > 0 && args.value.count() > 0 && !is_half(args.query.dtype());
 }
 
 void run_forward(const op::RawAttention& args, Outputs outputs) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/cpu/gemm/serial.h"
 #include "runtime/allocator.h"
 #include "runtime/parallel.h"
 
@@ -14,6 +15,7 @@
 // Per-target headers follow simd.h.
 #include "backends/cpu/gemm/kernel-inl.h"
 #include "backends/cpu/math-inl.h"
+#include "backends/cpu/sweep-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
@@ -122,12 +124,7 @@ HWY_INLINE Vec<T> column_max(const T* column, int64_t rows, Vec<T> start) {
 
 template <class T>
 void write_transposed(const T* transposed, int64_t queries, int64_t width, Rows<T> to) {
-  const MatrixView<T> from{transposed, 1, kStride};
-  const int64_t whole = width / kLanes<T> * kLanes<T>;
-  copy_padded(from, queries, whole, to.data, to.stride);
-  for (int64_t i = 0; i < queries; ++i) {
-    for (int64_t j = whole; j < width; ++j) to[i][j] = *from.at(i, j);
-  }
+  copy_exactly<T>({transposed, 1, kStride}, queries, width, to.data, to.stride);
 }
 
 // total (width by queries) += rows (keys by width) transposed, times weights (keys by queries).
@@ -194,6 +191,43 @@ void forward_block(const AttentionSizes& sizes, const AttentionForward<T>& head,
   }
   write_transposed(output.data(), queries, sizes.value_width,
                    {head.output[first], head.output.stride});
+}
+
+// A decoding step has too few queries to fill the lanes, so there each key gets one.
+template <class T>
+void forward_few(const AttentionSizes& sizes, const AttentionForward<T>& head) {
+  const Tag<T> d;
+  const int64_t keys = sizes.causal ? std::min(sizes.keys, sizes.queries) : sizes.keys;
+  const int64_t stride = round_up(keys, kLanes<T>);
+  const Scratch<T> scores(sizes.queries * stride);
+  gemm_serial<T>({sizes.queries, keys, sizes.key_width, head.query, head.key.transposed(),
+                  scores.data(), stride, head.mask, static_cast<T>(sizes.scale)});
+  for (int64_t i = 0; i < sizes.queries; ++i) {
+    T* const row = &scores[i * stride];
+    std::fill(row + (sizes.causal ? std::min(keys, i + 1) : keys), row + stride, kMinusInfinity<T>);
+    Vec<T> largest = hn::Load(d, row);
+    for (int64_t j = 0; j < stride; j += kLanes<T>)
+      largest = hn::Max(largest, hn::Load(d, row + j));
+    const Vec<T> shift = shift_for<T>(hn::Set(d, reduce_max(d, largest)));
+    const auto [sum] = sweep_sums<T, 1>(stride, [&](auto at) SAMPAN_BODY {
+      const Vec<T> weight = weight_of<T>(hn::Sub(at.load(row), shift));
+      at.store(weight, row);
+      return Terms<T, 1>{weight};
+    });
+    const auto inverse = static_cast<T>(sum == 0 ? 0 : 1 / sum);
+    sweep<T>(stride, [&](auto at) SAMPAN_BODY {
+      at.store(hn::Mul(at.load(row), hn::Set(d, inverse)), row);
+    });
+    head.statistics[0][i] = hn::GetLane(shift);
+    head.statistics[1][i] = inverse;
+  }
+  gemm_serial<T>({sizes.queries,
+                  sizes.value_width,
+                  keys,
+                  {scores.data(), stride, 1},
+                  head.value,
+                  head.output.data,
+                  head.output.stride});
 }
 
 // A block of queries, or of their gradients, in both orientations.
@@ -309,6 +343,13 @@ int64_t blocks_in_grain(const AttentionSizes& sizes) {
 
 template <class T>
 void attend(const AttentionSizes& sizes, FunctionRef<AttentionForward<T>(int64_t)> heads) {
+  if (sizes.queries <= kSkinny) {
+    // Reading a key takes far longer than multiplying by it.
+    const int64_t grain = ceil_div(blocks_in_grain(sizes), 4);
+    return parallel_for(sizes.heads, grain, [&](int64_t begin, int64_t end) {
+      for (int64_t index = begin; index < end; ++index) forward_few(sizes, heads(index));
+    });
+  }
   const int64_t blocks = ceil_div(sizes.queries, kQueryBlock);
   parallel_for(sizes.heads * blocks, blocks_in_grain(sizes), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin / blocks; index * blocks < end; ++index) {
@@ -331,7 +372,7 @@ void attend_backward(const AttentionSizes& sizes,
                      FunctionRef<AttentionBackward<T>(int64_t)> heads) {
   // Every block of queries adds to all of grad_key and grad_value. With few heads, blocks are dealt
   // to groups that keep sums of their own; how many depends on sizes alone.
-  constexpr int64_t kWantedTasks = 16;
+  constexpr int64_t kWantedTasks = 64;
   const int64_t blocks = ceil_div(sizes.queries, kQueryBlock);
   const int64_t groups = std::max<int64_t>(1, std::min(kWantedTasks / sizes.heads, blocks / 4));
   const int64_t size = sizes.keys * (sizes.key_width + sizes.value_width);
@@ -359,11 +400,16 @@ void attend_backward(const AttentionSizes& sizes,
     }
   });
   if (groups == 1) return;
-  parallel_tasks(sizes.heads, [&](int64_t index) {
+  const int64_t pieces = ceil_div(sizes.keys, kKeyBlock);
+  parallel_tasks(sizes.heads * pieces, [&](int64_t task) HWY_ATTR {
+    const int64_t index = task / pieces;
+    const int64_t first = task % pieces * kKeyBlock;
     const AttentionBackward<T> head = heads(index);
-    const auto add = [&](Rows<T> from, Rows<T> to, int64_t width) {
-      for (int64_t key = 0; key < sizes.keys; ++key) {
-        for (int64_t j = 0; j < width; ++j) to[key][j] += from[key][j];
+    const auto add = [&](Rows<T> from, Rows<T> to, int64_t width) HWY_ATTR {
+      for (int64_t key = first; key < std::min(sizes.keys, first + kKeyBlock); ++key) {
+        sweep<T>(width, [part = from[key], total = to[key]](auto at) SAMPAN_BODY {
+          at.store(hn::Add(at.load(total), at.load(part)), total);
+        });
       }
     };
     for (int64_t group = 1; group < groups; ++group) {

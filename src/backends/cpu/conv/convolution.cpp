@@ -25,6 +25,13 @@ bool has_dense_planes(const Volume<T>& volume) {
   return true;
 }
 
+template <class Problem>
+bool is_pointwise(const Problem& p) {
+  const Sliding& s = p.sliding;
+  return s.kernel == kOnes && s.stride == kOnes && s.padding == Point{} &&
+         has_dense_planes(p.input) && has_dense_planes(p.output);
+}
+
 /// A single tap over planes that fill the vectors is a matrix product, with nothing to transpose.
 template <class T>
 bool try_matrix_product(const Convolution<T>& p) {
@@ -32,11 +39,7 @@ bool try_matrix_product(const Convolution<T>& p) {
   const Columns columns = columns_of(p);
   const int64_t pixels = pixels_of(p.output.size) / p.output.size[0];
   const int64_t panel = vector_shape<Widened<T>>().panel;
-  if (s.kernel != kOnes || s.stride != kOnes || s.padding != Point{} ||
-      pixels < (pixels % panel == 0 ? 64 : 8 * panel) || !has_dense_planes(p.input) ||
-      !has_dense_planes(p.output)) {
-    return false;
-  }
+  if (!is_pointwise(p) || pixels < (pixels % panel == 0 ? 64 : 8 * panel)) return false;
   // The product reads rows of the weights fastest.
   const Scratch<T> rows(s.transposed ? p.weight.count() : 0);
   Source<T> weight = volume_of<const T>(p.weight);
@@ -73,6 +76,60 @@ bool try_matrix_product(const Convolution<T>& p) {
   return true;
 }
 
+/// Only the operand with fewer channels is turned round, and the other is read where it lies.
+template <class T>
+bool try_matrix_product(const WeightGradient<T>& p) {
+  if constexpr (Narrow<T>) {
+    return false;
+  } else {
+    constexpr int64_t kBlockRows = 264;
+    constexpr int64_t kBlockColumns = 128;
+    constexpr int64_t kBoxPixels = 1024;
+    const int64_t pixels = pixels_of(p.output.size) / p.output.size[0];
+    if (!is_pointwise(p) || p.groups != 1 || pixels < 48) return false;
+    const bool by_input = p.input.channels > p.output.channels;
+    const Source<T>& tall = by_input ? p.input : p.output;
+    const Source<T>& wide = by_input ? p.output : p.input;
+    const int64_t down = ceil_div(tall.channels, kBlockRows);
+    const int64_t rows = ceil_div(tall.channels, down);
+    const int64_t across = ceil_div(wide.channels, kBlockColumns);
+    const int64_t columns = round_up(ceil_div(wide.channels, across), vector_shape<T>().lanes);
+    const int64_t pieces = ceil_div(pixels, kBoxPixels);
+    const auto accumulate = [&](int64_t block, int64_t begin, int64_t end, T* sums) {
+      const int64_t row = block / across * rows;
+      const int64_t column = block % across * columns;
+      std::fill_n(sums, rows * columns, T{0});
+      for (int64_t box = begin; box < end; ++box) {
+        const int64_t first = box % pieces * kBoxPixels;
+        const auto matrix = [&](const Source<T>& volume, int64_t channel) {
+          return MatrixView<T>{volume.data + box / pieces * volume.stride[0], volume.channel_stride,
+                               1}
+              .from(channel, first);
+        };
+        gemm_serial<T>({std::min(rows, tall.channels - row),
+                        std::min(columns, wide.channels - column),
+                        std::min(kBoxPixels, pixels - first),
+                        matrix(tall, row),
+                        matrix(wide, column).transposed(),
+                        sums,
+                        columns,
+                        {sums, columns, 1}});
+      }
+    };
+    const auto finish = [&](int64_t block, const T* sums) {
+      const Volume<T> weight = by_input ? p.weight.swapped() : p.weight;
+      const int64_t column = block % across * columns;
+      const Point size = {rows, 1, 1, 1};
+      copy_volume(weight.crop({block / across * rows, 0, 0, 0}, size)
+                      .channel_range(column, std::min(columns, wide.channels - column)),
+                  Source<T>::interleaved(sums, size, columns, columns));
+    };
+    sum_over_boxes<T>(down * across, rows * columns, p.output.size[0] * pieces,
+                      ceil_div(kBoxPixels, pixels), accumulate, finish);
+    return true;
+  }
+}
+
 template <class T>
 void solve(const Convolution<T>& problem) {
   if constexpr (!std::is_same_v<T, double>) {
@@ -84,9 +141,9 @@ void solve(const Convolution<T>& problem) {
 template <class T>
 void solve(const WeightGradient<T>& problem) {
   if constexpr (!std::is_same_v<T, double>) {
-    if (try_winograd(problem)) return;
+    if (try_planes(problem) || try_winograd(problem)) return;
   }
-  convolve_directly(problem);
+  if (!try_matrix_product(problem)) convolve_directly(problem);
 }
 
 template <class Op>

@@ -131,7 +131,10 @@ Boxes output_boxes(const Convolution<S>& p, const Columns& columns) {
   const int64_t spread = s.transposed ? 1 : std::min(pixels_of(s.stride), s.taps());
   const int64_t fitting = (int64_t{128} << 10) / (columns.sources * spread * int64_t{sizeof(T)});
   const int64_t phases = std::min<int64_t>(pixels_of(s.period()), 4);
-  return {p.output.size, std::clamp<int64_t>(fitting, 54, 256) * phases, s.period()};
+  const int64_t pixels =
+      box_for_threads(pixels_of(p.output.size), columns.bundles * columns.panels, 12 * phases,
+                      std::clamp<int64_t>(fitting, 54, 256) * phases);
+  return {p.output.size, pixels, s.period()};
 }
 
 struct PhaseOffsets {

@@ -124,6 +124,12 @@ Tensor packed_weight(const Tensor& weight, IntRef form, int64_t count,
 /// Work below this many multiply-adds is not worth a task.
 inline constexpr int64_t kMinTaskWork = 1 << 17;
 
+/// The size of a box: `usual`, or as little as `least` where that leaves threads idle. Each box has
+/// so many `parts`. No result may depend on it.
+inline int64_t box_for_threads(int64_t total, int64_t parts, int64_t least, int64_t usual) {
+  return std::clamp(total / ceil_div(available_threads(), parts), least, usual);
+}
+
 /// Shares out the parts of some units, in order, where a task pays for each unit that it enters:
 /// units stay whole if there are plenty. `work` is that of one part.
 inline void share_parts(int64_t units, int64_t parts, int64_t work,
@@ -147,7 +153,7 @@ void sum_over_boxes(
     int64_t blocks, int64_t size, int64_t boxes, int64_t min_boxes,
     FunctionRef<void(int64_t block, int64_t begin, int64_t end, T* sums)> accumulate,
     FunctionRef<void(int64_t block, const T* sums)> finish) {
-  constexpr int64_t kWantedTasks = 32;
+  constexpr int64_t kWantedTasks = 64;
   const auto slices = static_cast<int64_t>(std::bit_floor<uint64_t>(
       std::clamp<int64_t>(boxes / min_boxes, 1, ceil_div(kWantedTasks, blocks))));
   if (slices == 1) {
@@ -179,6 +185,8 @@ void convolve_directly(const WeightGradient<T>& problem);
 /// For float and the half types. Returns false where the method does not apply or does not pay.
 template <class T>
 bool try_planes(const Convolution<T>& problem);
+template <class T>
+bool try_planes(const WeightGradient<T>& problem);
 
 /// Likewise. They also give up on a value that is not finite, which they would spread beyond its
 /// windows.

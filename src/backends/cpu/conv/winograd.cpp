@@ -212,7 +212,8 @@ bool try_winograd(const Convolution<S>& p) {
   const Tensor transformed = transform_filters(p, columns, tiling, filters, chunk);
   const auto* const weights = transformed.data<float>();
 
-  const Boxes boxes(tiling.grid, tiling.side == 6 ? 36 : 72);
+  const Boxes boxes(tiling.grid, box_for_threads(pixels_of(tiling.grid), chunks * p.groups, 6,
+                                                 tiling.side == 6 ? 36 : 72));
   const int64_t tiles = pixels_of(boxes.size());
   const PixelBox input_box(tiling, boxes.size(), tiling.side - tiling.tile, width);
   const PixelBox output_box(tiling, boxes.size(), 0, width);

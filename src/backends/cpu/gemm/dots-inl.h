@@ -11,11 +11,12 @@
 
 #include "backends/cpu/gemm/serial.h"
 #include "backends/cpu/narrow-inl.h"
+#include "core/int_math.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
 
-inline constexpr int kDotsAtOnce = 4;
+inline constexpr int kDotsAtOnce = kStreams;
 
 /// dots[i][j] = few[i] . many[j], over k contiguous elements.
 template <int kFew, class T, class S>
@@ -58,16 +59,18 @@ void dot_tile(const T* few, int64_t few_stride, const S* const (&many)[kDotsAtOn
 template <class T, class S, class Take>
 HWY_INLINE void for_each_dot(MatrixView<T> a, MatrixView<S> b, int64_t m, int64_t n, int64_t k,
                              const Take& take) {
-  for (int64_t column = 0; column < n; column += kDotsAtOnce) {
-    const int64_t columns = std::min<int64_t>(kDotsAtOnce, n - column);
+  const int64_t gap = ceil_div(n, kDotsAtOnce);
+  for (int64_t column = 0; column < gap; ++column) {
     const S* many[kDotsAtOnce];
-    for (int64_t j = 0; j < kDotsAtOnce; ++j) many[j] = b.at(0, column + std::min(j, columns - 1));
+    for (int64_t j = 0; j < kDotsAtOnce; ++j) many[j] = b.at(0, std::min(column + j * gap, n - 1));
     T dots[kSkinny][kDotsAtOnce];
     int64_t row = 0;
     for (; row + 2 <= m; row += 2) dot_tile<2>(a.at(row, 0), a.row_stride, many, k, dots + row);
     if (row < m) dot_tile<1>(a.at(row, 0), 0, many, k, dots + row);
     for (int64_t i = 0; i < m; ++i) {
-      for (int64_t j = 0; j < columns; ++j) take(i, column + j, dots[i][j]);
+      for (int64_t j = 0; j < kDotsAtOnce && column + j * gap < n; ++j) {
+        take(i, column + j * gap, dots[i][j]);
+      }
     }
   }
 }

@@ -18,7 +18,6 @@ using Products = FunctionRef<Gemm<T>(int64_t)>;
 
 // Costs are in multiply-adds of the register tile. A task below this is not worth handing over.
 constexpr int64_t kMinTaskCost = 1 << 16;
-constexpr int64_t kPackCost = 12;
 constexpr int64_t kReadCost = 6;
 constexpr int64_t kWriteCost = 6;
 // Roughly the width of a cached block of b, for each of which a is read anew.
@@ -70,7 +69,8 @@ Grid choose_grid(int64_t count, int64_t m, int64_t n, int64_t k, TileShape tile,
   double best_time = time_of(best);
   const double most_parts = cost_of(m, n, k) / kMinTaskCost;
   const int64_t fewest = threads / std::gcd(threads, count);
-  for (int64_t wanted = fewest; wanted <= 8 * fewest; wanted *= 2) {
+  const int64_t most = std::max(fewest, 8 * threads / count);
+  for (int64_t wanted = fewest; wanted <= most; wanted *= 2) {
     const auto parts = static_cast<int64_t>(std::min(static_cast<double>(wanted), most_parts));
     for (int64_t few = 1; few * few <= parts; ++few) {
       for (const int64_t down : {few, parts / few}) {
@@ -159,6 +159,15 @@ void run_buffered(int64_t count, const Gemm<T>& first, Products<T> products, int
   }
 }
 
+// Threads that divided the columns would each read short pieces of b, so they divide its rows.
+int64_t count_sweeps(int64_t count, int64_t n, int64_t k) {
+  constexpr int64_t kMinElements = 1 << 16;
+  constexpr int64_t kMinDepth = 64;
+  constexpr int64_t kMaxSweeps = 16;
+  const int64_t most = std::min({k / kMinDepth, k / ceil_div(kMinElements, n), kMaxSweeps / count});
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(most, 1)));
+}
+
 template <class T>
 void run(int64_t count, Products<T> products, bool parallel) {
   if (count == 0) return;
@@ -176,7 +185,10 @@ void run(int64_t count, Products<T> products, bool parallel) {
     return run<T>(count, accumulating, parallel);
   }
   const int64_t threads = parallel ? available_threads() : 1;
-  const int64_t slices = parallel ? count_slices(count, first.m, first.n, first.k) : 1;
+  int64_t slices = parallel ? count_slices(count, first.m, first.n, first.k) : 1;
+  if (parallel && choose_method(first) == GemmMethod::kRowSweep) {
+    slices = std::max(slices, count_sweeps(count, first.n, first.k));
+  }
   if (slices > 1 || better_transposed(first)) {
     run_buffered(count, first, products, slices, threads);
   } else {

@@ -121,6 +121,16 @@ void pack_panels(MatrixView<S> b, int64_t k, int64_t n, T* packed);
 template <class T, class S>
 void copy_padded(MatrixView<S> b, int64_t k, int64_t n, T* to, int64_t to_stride);
 
+/// The same with no padding.
+template <class T>
+void copy_exactly(MatrixView<T> b, int64_t k, int64_t n, T* to, int64_t to_stride) {
+  const int64_t whole = n / kLanes<T> * kLanes<T>;
+  copy_padded(b, k, whole, to, to_stride);
+  for (int64_t i = 0; i < k; ++i) {
+    for (int64_t j = whole; j < n; ++j) to[i * to_stride + j] = *b.at(i, j);
+  }
+}
+
 }  // namespace sampan::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,8 +1,9 @@
-// One thread's share of a product: cache blocking round the register tiles, and the skinny methods.
+// One thread's share of a product: cache blocking round the register tiles.
 
 #include "backends/cpu/gemm/serial.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "runtime/allocator.h"
 #include "runtime/parallel.h"
@@ -10,8 +11,8 @@
 #define SAMPAN_SIMD_FILE "backends/cpu/gemm/serial.cpp"
 #include "backends/cpu/simd.h"
 // Per-target headers follow simd.h.
-#include "backends/cpu/gemm/dots-inl.h"
 #include "backends/cpu/gemm/kernel-inl.h"
+#include "backends/cpu/gemm/skinny-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sampan::cpu::HWY_NAMESPACE {
@@ -132,41 +133,54 @@ void multiply_tiles(const Gemm<T>& g, int64_t packed_n, int64_t first_column) {
   }
 }
 
+// The transposed product, in which b is the operand that needs no packing. It gives the same bits.
 template <class T>
-void sweep_rows(const Gemm<T>& g) {
-  constexpr int64_t kSteps = 8;
-  constexpr int64_t kColumns = 2048;
+void multiply_swapped(const Gemm<T>& g) {
+  constexpr int64_t kColumns = std::lcm(int64_t{kTileRows}, kLanes<T>);
+  const int64_t max_steps = depth_block(g.k);
+  const int64_t lanes = round_up(g.m, kLanes<T>);
+  const int64_t padded = round_up(g.m, kPanelWidth<T>);
+  const Scratch<T> packed(g.k * padded);
+  for (int64_t depth = 0; depth < g.k; depth += max_steps) {
+    pack_panels(g.a.from(0, depth).transposed(), std::min(max_steps, g.k - depth), g.m,
+                &packed[depth * padded]);
+  }
+  const Scratch<T> sums(kColumns * lanes);
   for (int64_t column = 0; column < g.n; column += kColumns) {
-    for (int64_t depth = 0; depth < g.k; depth += kSteps) {
-      multiply_in_place(g, depth, std::min(kSteps, g.k - depth), column,
-                        std::min(kColumns, g.n - column));
+    const int64_t columns = std::min(kColumns, g.n - column);
+    for (int64_t first = 0, rows = 0; first < columns; first += rows) {
+      rows = next_tile_rows(columns - first);
+      const Gemm<T> strip{.m = rows,
+                          .a = g.b.from(0, column + first).transposed(),
+                          .b = {},
+                          .c = &sums[first * lanes],
+                          .c_stride = lanes,
+                          .addend = g.addend.from(0, column + first).transposed(),
+                          .alpha = g.alpha};
+      for (int64_t depth = 0; depth < g.k; depth += max_steps) {
+        const int64_t steps = std::min(max_steps, g.k - depth);
+        auto block = block_of(strip, depth, steps, 0, lanes,
+                              Panels<T>::packed(&packed[depth * padded], steps));
+        block.upcoming = strip.a.at(rows, depth * kTileRows);
+        block.upcoming_bytes = kTileRows * steps * int64_t{sizeof(T)};
+        multiply_block(block);
+      }
     }
+    copy_exactly<T>({sums.data(), 1, lanes}, g.m, columns, g.c + column, g.c_stride);
   }
 }
 
-// For m <= kSkinny and a b with contiguous columns. Element (i, j) goes to
-// c[i * c_stride + j * c_step], so that the transposed problem can use it too.
+// With few rows, turning b round takes longer than turning a and the result.
 template <class T>
-void multiply_by_dots(const Gemm<T>& g, int64_t c_step) {
-  // Bounds both the copy of a and the rounding error of a lane's running sum.
-  constexpr int64_t kSteps = 4096;
-  const bool gather = g.a.column_stride != 1;
-  const Scratch<T> gathered(gather ? g.m * std::min(kSteps, g.k) : 0);
-  for (int64_t depth = 0; depth < g.k; depth += kSteps) {
-    const int64_t steps = std::min(kSteps, g.k - depth);
-    MatrixView<T> a = g.a.from(0, depth);
-    if (gather) {
-      for (int64_t i = 0; i < g.m; ++i) {
-        for (int64_t step = 0; step < steps; ++step) gathered[i * steps + step] = *a.at(i, step);
-      }
-      a = {gathered.data(), steps, 1};
-    }
-    const MatrixView<T> addend = depth == 0 ? g.addend : MatrixView<T>{g.c, g.c_stride, c_step};
-    for_each_dot(a, g.b.from(depth, 0), g.m, g.n, steps, [&](int64_t i, int64_t j, T dot) {
-      const T base = addend.data == nullptr ? T{0} : *addend.at(i, j);
-      g.c[i * g.c_stride + j * c_step] = g.alpha * dot + base;
-    });
+bool is_better_swapped(const Gemm<T>& g) {
+  if (g.packed_b != nullptr || g.b.row_stride != 1 || g.b.column_stride == 1 ||
+      (g.addend.data != nullptr && g.addend.row_stride != 0) ||
+      g.k * round_up(g.m, kPanelWidth<T>) * int64_t{sizeof(T)} > cache_sizes().l2 / 2) {
+    return false;
   }
+  const int64_t lanes = round_up(g.m, kLanes<T>);
+  const int64_t rows = lanes + lanes % kPanelWidth<T> / 2;
+  return (rows - g.m) * g.n * g.k + kPackCost * g.m * (g.k + g.n) < kPackCost * g.n * g.k;
 }
 
 template <class T>
@@ -180,6 +194,10 @@ void multiply_part(const Gemm<T>& whole, GemmMethod method, const GemmPart& part
   g.addend = g.addend.from(part.row, part.column);
   switch (method) {
     case GemmMethod::kTiles:
+      if (g.k <= kStreams && g.b.column_stride == 1 && g.n >= 32 * kLanes<T>) {
+        return multiply_shallow(g);
+      }
+      if (is_better_swapped(g)) return multiply_swapped(g);
       return multiply_tiles(g, round_up(whole.n, kPanelWidth<T>), part.column);
     case GemmMethod::kRowSweep:
       return sweep_rows(g);

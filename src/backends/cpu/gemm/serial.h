@@ -18,6 +18,13 @@ enum class GemmMethod : uint8_t {
 /// The most rows or columns that count as few.
 inline constexpr int64_t kSkinny = 4;
 
+/// A skinny product is bound by reading its large operand, and takes this many far-apart runs of it
+/// at once: a core then fetches over half as much again as from one, even with prefetching.
+inline constexpr int kStreams = 4;
+
+/// Packing an element takes as long as this many multiply-adds of the register tile.
+inline constexpr int64_t kPackCost = 12;
+
 struct TileShape {
   int64_t rows;
   int64_t columns;
