@@ -3,11 +3,9 @@
 #include <bit>
 
 #include "graph/passes.h"
+#include "graph/work.h"
 #include "schema/arithmetic.h"
-#include "schema/attention.h"
-#include "schema/convolution.h"
 #include "schema/creation.h"
-#include "schema/matrix.h"
 #include "schema/norm.h"
 
 namespace sampan::graph {
@@ -35,19 +33,6 @@ constexpr double kMultiplyAdd = 0.022;
 constexpr double kArithmeticElement = 0.12;
 constexpr double kNormElement = 0.25;
 constexpr double kTranscendentalElement = 0.55;
-
-double multiply_adds(const Node& node) {
-  const auto results = static_cast<double>(node.outputs[0].count());
-  if (node.is<op::RawMatmul>()) {
-    const View& left = node.inputs[0];
-    return results * left.extents()[left.rank() - (node.attrs[0].as<bool>() ? 2 : 1)];
-  }
-  if (node.is<op::RawConvolution>()) {
-    return results * node.inputs[1].count() / std::max<int64_t>(node.inputs[1].extents()[0], 1);
-  }
-  if (!node.is<op::RawAttention>()) return 0;
-  return 2 * results * node.inputs[1].extents()[node.inputs[1].rank() - 2];
-}
 
 double time_per_element(const Node& node) {
   if (node.is<op::RawRowNorm>()) return kNormElement;

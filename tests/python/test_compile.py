@@ -507,3 +507,25 @@ def test_an_explanation_prints_and_draws(tmp_path):
     else:
         with pytest.raises(RuntimeError, match="Graphviz"):
             explanation.draw(tmp_path / "graph.svg")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_chains_of_arithmetic_keep_every_bit(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = rng.choice([1, 3, 40]), rng.choice([5, 64, 137, 1500])
+    shapes = [(rows, columns)] * 2 + [(rows, 1), (columns,), ()]
+    inputs = [torch.tensor(rng.standard_normal(shape, np.float32)) for shape in shapes]
+    binary = [torch.add, torch.sub, torch.mul, torch.div, torch.Tensor.sub_]
+    unary = [torch.neg, torch.relu, torch.tanh, torch.square, lambda x: 2 - x]
+    steps = [(rng.integers(10), *rng.geometric(0.5, 2)) for _ in range(40)]
+
+    def f(*values):
+        values = [value.clone() for value in values][::-1]
+        for choice, left, right in steps:
+            a, b = values[-left % len(values)], values[-right % len(values)]
+            fits = choice != 4 or a.shape == (rows, columns)
+            values.append(binary[choice * fits](a, b) if choice < 5 else unary[choice - 5](a))
+        return values[::7] + values[-2:]
+
+    for got, want in zip(torch.compile(f)(*inputs), f(*inputs), strict=True):
+        np.testing.assert_array_equal(got.numpy(), want.numpy())
