@@ -27,6 +27,11 @@ include(cmake/dependencies.cmake)
 include(cmake/generate.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Turns off Highway's choice at run time, under which NEON would need the crypto extension.
+  file(GLOB_RECURSE kernels src/backends/cpu/*.cpp)
+  set_source_files_properties(${kernels} PROPERTIES COMPILE_DEFINITIONS TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
 add_library(sampan SHARED ${sources} ${SAMPAN_GENERATED_SOURCES})
 add_dependencies(sampan sampan_generate)
 target_compile_features(sampan PUBLIC cxx_std_20)

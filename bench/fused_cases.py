@@ -1,14 +1,11 @@
-"""The fused operations, forward and backward. PyTorch runs the same formulas, eager or compiled.
-
-A step's `traffic` is the bytes of the large tensors that it must read and write.
-"""
+"""The fused operations, forward and backward. PyTorch runs the same formulas."""
 
 import functools
-import os
 
 import torch
 from torch.nn import functional as F
 
+import steps
 from networks import randn
 
 ROWS, COLUMNS = 2048, 1024
@@ -19,15 +16,14 @@ def _step(ours, formula, shapes, matrices, compared=slice(None)):
     if hasattr(torch.nn, "fused"):
         function = functools.partial(ours, torch.nn.fused)
     else:
-        function = torch.compile(formula) if os.environ.get("BENCH_COMPILE") else formula
+        function = steps.prepare(formula)
     inputs = [randn(*shape).requires_grad_() for shape in shapes]
     weights = [randn(*result.shape) for result in function(*inputs)]
 
     def step():
         return torch.autograd.grad(function(*inputs), inputs, weights)[compared]
 
-    step.traffic = matrices * ROWS * COLUMNS * 4
-    return step
+    return steps.moving(step, matrices * ROWS * COLUMNS * 4)
 
 
 def fused_layer_norm():

@@ -4,12 +4,12 @@
 """
 
 import json
-import subprocess
 import sys
 import time
 from pathlib import Path
 
-NAME = "generation"
+from runners import Runner
+
 MODELS = ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
 PROMPT = "The small boats of the river delta carry rice and fruit to market, and each morning"
 TOKENS = 64
@@ -58,31 +58,13 @@ def measure(framework, name):
     return {"rate": rate, "tokens": tokens, "logits": logits[0, :, ::17].flatten().tolist()}
 
 
-def run(framework, python, name):
-    done = subprocess.run([python, __file__, framework, name], capture_output=True, text=True)
-    if done.returncode != 0:
-        raise RuntimeError(f"{python}: {done.stderr.strip().rpartition(chr(10))[2]}")
-    return json.loads(done.stdout)
-
-
-def report(peer=None, rounds=2):
-    """Prints tokens per second. `peer` is an interpreter with PyTorch and transformers."""
-    pythons = {"sampan": sys.executable}
-    if peer is not None:
-        probe = "import importlib.util as u; raise SystemExit(not u.find_spec('transformers'))"
-        if subprocess.run([peer, "-c", probe]).returncode == 0:
-            pythons["transformers"] = peer
-        else:
-            print(f"{peer} has no transformers to compare generation with.")
-    titles = "".join(f"{framework:>14}" for framework in pythons)
-    print(f"{'tokens per second':24}{titles}{'  speed-up  logit error' * (len(pythons) > 1)}")
+def report(peers, options):
+    runners = [Runner("sampan"), *filter(None, [peers.get("transformers")])]
+    titles = "".join(f"{runner.name:>14}" for runner in runners)
+    print(f"\n{'tokens per second':24}{titles}{'  speed-up  logit error' * (len(runners) > 1)}")
     for name in MODELS:
         row = f"{name.partition('/')[2]:24}"
-        try:
-            runs = [[run(*pair, name) for pair in pythons.items()] for _ in range(rounds)]
-        except RuntimeError as error:
-            print(f"{row}not measured: {error}")
-            continue
+        runs = [[r.ask("generation.py", name) for r in runners] for _ in range(options.rounds)]
         best = [max(each, key=lambda run: run["rate"]) for each in zip(*runs, strict=True)]
         row += "".join(f"{each['rate']:14.1f}" for each in best)
         if len(best) == 1:

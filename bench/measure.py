@@ -1,72 +1,51 @@
 """Measures one benchmark in one framework, in a process that does nothing else.
 
-Usage: measure.py FRAMEWORK [CASE SECONDS]. Prints JSON; with no case, the names of all cases.
+Usage: measure.py RUNNER [CASE SECONDS]. Prints JSON; with no case, the names of all cases.
 """
 
 import importlib
 import json
-import os
-import re
-import statistics
 import sys
-import time
-from pathlib import Path
 
-import numpy as np
+from runners import median_seconds, memory_bytes, sample, through_onnxruntime
 
 # The compared step is the third, so that a training's result depends on its gradients.
 WARM_UP_STEPS = 3
 
 
-def sample(tensor):
-    """Some hundreds of elements from all over a tensor."""
-    values = tensor.detach().numpy()
-    positions = np.random.default_rng(0).integers(values.size, size=min(values.size, 500))
-    return values.flat[positions].tolist()
+def load_cases(runner):
+    """Makes `import torch` give the runner's framework, and returns the cases' module."""
+    framework, _, compiled = runner.partition(":")
+    module = importlib.import_module("torch" if framework == "onnxruntime" else framework)
+    sys.modules["torch"], sys.modules["torch.nn"] = module, module.nn
+    if compiled:
+        importlib.import_module("steps").prepare = module.compile
+    return importlib.import_module("cases")
 
 
-def peak_bytes():
-    # Unlike getrusage's figure, this one does not start from that of the parent process.
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-
-def median_seconds(step, seconds):
-    times = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        step()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def copy_seconds(traffic, seconds):
-    """How long a plain copy takes to read and write this many bytes in all."""
-    source, target = sys.modules["torch"].ones(2, traffic // 8)
-    return median_seconds(lambda: target.copy_(source), seconds)
+def work_of(step):
+    """The arithmetic of the step's products, and the bytes that it cannot avoid moving."""
+    flops = 2 * sys.modules["torch"].compiler.explain(step).multiply_adds
+    return [flops, getattr(step, "traffic", 0), getattr(step, "footprint", 0)]
 
 
 def measure(step, seconds):
     for _ in range(WARM_UP_STEPS - 1):
         step()
     results = [sample(tensor) for tensor in step()]
-    run = {"seconds": median_seconds(step, seconds), "peak": peak_bytes(), "results": results}
-    if hasattr(step, "traffic"):
-        run["copy_seconds"] = copy_seconds(step.traffic, seconds / 4)
-    return run
+    return {"seconds": median_seconds(step, seconds), "peak": memory_bytes(), "results": results}
 
 
-def main(framework, case=None, seconds=None):
-    module = importlib.import_module(framework)
-    sys.modules["torch"], sys.modules["torch.nn"] = module, module.nn
-    cases = importlib.import_module("cases").CASES
+def main(runner, case=None, seconds=None):
+    cases = load_cases(runner).CASES
     if case is None:
-        return print(json.dumps(list(cases)))
+        return list(cases)
     step = cases[case]()
-    if framework == "sampan" and "BENCH_COMPILE" in os.environ:
-        step = module.compile(step)
-    print(json.dumps(measure(step, float(seconds))))
+    if runner == "onnxruntime":
+        step = through_onnxruntime(*step.inference)
+    run = measure(step, float(seconds))
+    return run | {"work": work_of(step)} if runner.startswith("sampan") else run
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(json.dumps(main(*sys.argv[1:])))

@@ -60,13 +60,72 @@ class SelfAttention(nn.Module):
         return attended.transpose(1, 2).flatten(2)
 
 
-def transformer(tokens, outputs, width, heads, depth, causal):
-    layers = [nn.Embedding(tokens, width)]
+def _blocks(width, heads, depth, causal):
+    layers = []
     for _ in range(depth):
         attention = SelfAttention(width, heads, causal), nn.Linear(width, width)
         feed_forward = nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
         layers += [Residual(nn.LayerNorm(width), *part) for part in (attention, feed_forward)]
-    return initialised(nn.Sequential(*layers, nn.LayerNorm(width), nn.Linear(width, outputs)))
+    return [*layers, nn.LayerNorm(width)]
+
+
+def transformer(tokens, outputs, width, heads, depth, causal):
+    layers = nn.Embedding(tokens, width), *_blocks(width, heads, depth, causal)
+    return initialised(nn.Sequential(*layers, nn.Linear(width, outputs)))
+
+
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def vision_transformer(patch, width, heads, depth):
+    patches = nn.Conv2d(3, width, patch, patch), Apply(lambda x: x.flatten(2).transpose(1, 2))
+    head = Apply(lambda x: x.mean(1)), nn.Linear(width, 10)
+    return initialised(nn.Sequential(*patches, *_blocks(width, heads, depth, False), *head))
+
+
+def recurrent(tokens, width, depth):
+    body = nn.LSTM(width, width, depth), Apply(lambda results: results[0])
+    return initialised(nn.Sequential(nn.Embedding(tokens, width), *body, nn.Linear(width, tokens)))
+
+
+class DecoderLayer(nn.Module):
+    """A Llama layer for one token, which follows `past` others in its cache."""
+
+    def __init__(self, width, hidden, heads, shared, past):
+        super().__init__()
+        self.size = size = width // heads
+        self.norms = nn.ModuleList(nn.RMSNorm(width) for _ in range(2))
+        self.query, self.out = (nn.Linear(width, width, bias=False) for _ in range(2))
+        self.key, self.value = (nn.Linear(width, shared * size, bias=False) for _ in range(2))
+        self.gate, self.up = (nn.Linear(width, hidden, bias=False) for _ in range(2))
+        self.down = nn.Linear(hidden, width, bias=False)
+        self.keys, self.values = (randn(1, shared, past + 1, size) for _ in range(2))
+        self.cos, self.sin = randn(size).cos(), randn(size).sin()
+
+    def turned(self, x):
+        return x * self.cos + x.roll(self.size // 2, -1) * self.sin
+
+    def forward(self, x):
+        h, heads = self.norms[0](x), (1, -1, 1, self.size)
+        self.keys[:, :, -1:] = self.turned(self.key(h).view(heads))
+        self.values[:, :, -1:] = self.value(h).view(heads)
+        query = self.turned(self.query(h).view(heads))
+        attended = F.scaled_dot_product_attention(query, self.keys, self.values, enable_gqa=True)
+        x = x + self.out(attended.view(x.shape))
+        h = self.norms[1](x)
+        return x + self.down(F.silu(self.gate(h)) * self.up(h))
+
+
+def decoder(tokens, width, depth, **layer):
+    layers = [DecoderLayer(width, **layer) for _ in range(depth)]
+    head = nn.RMSNorm(width), nn.Linear(width, tokens, bias=False)
+    return initialised(nn.Sequential(nn.Embedding(tokens, width), *layers, *head))
 
 
 def _convolution(before, after, size, stride=1, groups=1):
@@ -104,3 +163,22 @@ def resnet18():
         layers += [Residual(*body, shortcut=shortcut), nn.ReLU()]
         before = after
     return _classifier(layers, 512, 1000)
+
+
+class Skip(nn.Sequential):
+    def forward(self, x):
+        return torch.cat([x, super().forward(x)], 1)
+
+
+def unet(*widths):
+    def unit(before, after, stride=1):
+        return nn.Conv2d(before, after, 3, stride, 1), nn.GroupNorm(8, after), nn.SiLU()
+
+    def level(width, *deeper):
+        if not deeper:
+            return [Residual(*unit(width, width), *unit(width, width))]
+        down, up = unit(width, deeper[0], 2), nn.ConvTranspose2d(deeper[0], width, 2, 2)
+        return [*level(width), Skip(*down, *level(*deeper), up), *unit(2 * width, width)]
+
+    ends = nn.Conv2d(3, widths[0], 3, padding=1), nn.Conv2d(widths[0], 3, 3, padding=1)
+    return initialised(nn.Sequential(ends[0], *level(*widths), ends[1]))

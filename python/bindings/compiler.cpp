@@ -33,7 +33,8 @@ nb::object observe(nb::handle f, nb::handle tell) {
          nb::arg("after") = report.after, nb::arg("fusions") = report.fusions,
          nb::arg("labels") = report.labels, nb::arg("sources") = report.sources,
          nb::arg("saved_bytes") = report.saved_bytes,
-         nb::arg("recomputed_bytes") = report.recomputed_bytes);
+         nb::arg("recomputed_bytes") = report.recomputed_bytes,
+         nb::arg("multiply_adds") = report.multiply_adds);
   };
   const Scoped observing(graph::observer, &observer);
   return f();

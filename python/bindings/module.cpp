@@ -1,4 +1,5 @@
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <array>
 #include <new>
@@ -7,6 +8,7 @@
 #include "backends/cpu/linalg/lapack_location.h"
 #include "core/spine.h"
 #include "python.h"
+#include "runtime/rehearsal.h"
 #include "sampan/error.h"
 #include "sampan/threads.h"
 #include "sampan/version.h"
@@ -84,6 +86,11 @@ NB_MODULE(_C, m) {
   m.def("get_num_threads", get_num_threads, "The number of threads that an operation may use.");
   m.def("set_num_threads", set_num_threads,
         "Sets the number of threads that an operation may use.");
+  m.def("_rehearse", [](nb::handle step) {
+    Rehearsal rehearsal;
+    step();
+    return rehearsal.finish();
+  });
   m.def("_isa", [] { return std::string_view(cpu::isa_name()); });
   m.def("_suggest_lapack",
         [](const nb::bytes& path) { cpu::lapack::suggest_library(path.c_str()); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "graph/work.h"
 
 namespace sampan::graph {
 namespace {
@@ -48,7 +49,10 @@ std::string line_of(const Node& node, const Graph& graph) {
 Report describe(const Graph& recorded, const Plan& plan, std::string_view cause) {
   Report report;
   report.cause = cause;
-  for (const Node& node : recorded.nodes) report.before.push_back(line_of(node, recorded));
+  for (const Node& node : recorded.nodes) {
+    report.before.push_back(line_of(node, recorded));
+    report.multiply_adds += multiply_adds(node);
+  }
   const Graph& graph = plan.graph;
   std::vector<uint32_t> writer(graph.buffers.size(), kNone);
   for (uint32_t i = 0; i < graph.nodes.size(); ++i) {

@@ -23,6 +23,8 @@ struct Report {
   /// Of the buffers that only backward needs: those kept, and those that it recomputes.
   int64_t saved_bytes = 0;
   int64_t recomputed_bytes = 0;
+  /// Of the recorded nodes.
+  double multiply_adds = 0;
 };
 
 Report describe(const Graph& recorded, const Plan& plan, std::string_view cause);

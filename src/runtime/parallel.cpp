@@ -14,6 +14,8 @@
 #include <thread>
 #include <utility>
 
+#include "runtime/rehearsal.h"
+
 namespace sampan {
 namespace {
 
@@ -220,7 +222,7 @@ Pool& pool() {
 
 int available_threads() {
   const int threads = get_num_threads();
-  return threads > 1 && pool().taken() ? 1 : threads;
+  return threads > 1 && (pool().taken() || Rehearsal::is_in_task()) ? 1 : threads;
 }
 
 void parallel_tasks(int64_t count, Body body) {
@@ -232,6 +234,7 @@ void parallel_tasks(int64_t count, Body body) {
     });
   }
   const int threads = count > 1 ? get_num_threads() : 1;
+  if (threads > 1 && Rehearsal::try_run(count, body)) return;
   if (threads > 1 && pool().try_run(count, threads, body)) return;
   for (int64_t task = 0; task < count; ++task) body(task);
 }

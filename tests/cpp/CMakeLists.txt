@@ -1,4 +1,9 @@
-find_package(GTest REQUIRED)
+if(GOOGLETEST_SOURCE_DIR)
+  set(BUILD_GMOCK OFF CACHE BOOL "")
+  add_subdirectory(${GOOGLETEST_SOURCE_DIR} googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 file(GLOB tests CONFIGURE_DEPENDS *.cpp)
 add_executable(sampan_tests ${tests})

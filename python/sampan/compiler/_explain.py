@@ -29,6 +29,8 @@ class Region(NamedTuple):
     """Kept for backward alone."""
     recomputed_bytes: int
     """Needed by backward, which computes them again."""
+    multiply_adds: float
+    """Of its matrix products, convolutions and attention, done the plain way."""
 
 
 class Explanation:
@@ -46,6 +48,10 @@ class Explanation:
     @property
     def recomputed_bytes(self) -> int:
         return sum(region.recomputed_bytes for region in self.regions)
+
+    @property
+    def multiply_adds(self) -> float:
+        return sum(region.multiply_adds for region in self.regions)
 
     @property
     def forced(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Data parallelism on the demo's model, and the cost of all_reduce over that of MPI itself.
 
-`report` starts this file again for each process: scaling.py FRAMEWORK TASK SECONDS FOLDER.
+`report` starts this file again for each process: ranks.py FRAMEWORK TASK SECONDS FOLDER.
 """
 
 import ctypes
@@ -15,7 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
-NAME = "distributed"
+from runners import PEER_ENVIRONMENT
+
 GPT = Path(__file__).parents[1] / "python" / "sampan" / "_cli" / "gpt.py"
 BATCH, CHARACTERS, ELEMENTS = 16, 96, 16 << 20
 
@@ -90,7 +91,7 @@ def measure(framework, python, task, seconds):
             command = [python, "-m", "sampan", "run", "--nproc", count, *script]
             ranks = [subprocess.Popen(command, env=environment)]
         else:
-            environment |= importlib.import_module("run").PEER_ENVIRONMENT
+            environment |= PEER_ENVIRONMENT
             ranks = [
                 subprocess.Popen([python, *script], env=environment | {"RANK": r}) for r in "01"
             ]
@@ -99,8 +100,8 @@ def measure(framework, python, task, seconds):
         return max(json.loads(path.read_text()) for path in Path(folder).glob("[01]"))
 
 
-def report(pythons, options):
-    pythons = {name.partition(":")[0]: python for name, python in pythons.items()}
+def report(peers, options):
+    pythons = {"sampan": sys.executable} | {name: peer.python for name, peer in peers.items()}
     runs = [("sampan", task) for task in ("alone", "parallel", "all_reduce")]
     runs += [("torch", "parallel")] * ("torch" in pythons)
     rounds = [
