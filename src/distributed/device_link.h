@@ -1,5 +1,5 @@
 // Collectives between accelerators. The ranks first agree over MPI, and then each queues the work
-// on a stream of the group's own, so that it runs beside the caller's later work.
+// on one of the spare streams, so that it runs beside the caller's later work.
 #pragma once
 
 #include "distributed/exchange.h"
@@ -12,7 +12,7 @@ class DeviceLink {
  public:
   DeviceLink(const Members& group, accel::Runtime& runtime)
       : runtime(runtime),
-        stream(runtime.accelerator().create_stream()),
+        stream(runtime.spare_stream().handle),
         rank_(group.rank),
         ranks_(group.size()) {}
   virtual ~DeviceLink() = default;

@@ -49,7 +49,8 @@ class NcclLink final : public DeviceLink {
   NcclLink(const std::shared_ptr<Members>& group, accel::Runtime& runtime, const Nccl& nccl,
            NcclId id)
       : DeviceLink(*group, runtime), nccl_(nccl) {
-    // Making the stream has made the device this thread's, which is how NCCL learns of it.
+    // Any call makes the device this thread's, which is how NCCL learns of it.
+    runtime.accelerator().is_idle(stream);
     nccl.check(nccl.ncclCommInitRank(&communicator_, ranks_, id, rank_));
   }
 

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <climits>
 #include <cstdlib>
 
 #include "core/check.h"
@@ -18,6 +19,12 @@ Library::Library(const char* variable, const std::vector<std::string>& files) {
     if (reason.empty()) reason = dlerror();
   }
   SAMPAN_FAIL(RuntimeError, "{}; install the library, or set {} to its path", reason, variable);
+}
+
+void Library::open_neighbour(const std::string& name) const {
+  char folder[PATH_MAX] = {};
+  if (dlinfo(handle_, RTLD_DI_ORIGIN, folder) != 0) return;
+  dlopen((std::string(folder) + "/" + name).c_str(), RTLD_NOW | RTLD_LOCAL);
 }
 
 void* Library::symbol(const char* name) const {

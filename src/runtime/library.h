@@ -19,6 +19,9 @@ class Library {
     function = reinterpret_cast<Function*>(symbol(name));
   }
 
+  /// Opens a file in the same folder, if it is there, so that the library finds it by its name.
+  void open_neighbour(const std::string& name) const;
+
  private:
   void* symbol(const char* name) const;
 

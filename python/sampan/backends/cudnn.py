@@ -7,7 +7,15 @@ from collections.abc import Iterator
 
 from sampan import _C
 
-__all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "flags", "is_available", "version"]
+__all__ = [
+    "allow_tf32",
+    "benchmark",
+    "deterministic",
+    "enabled",
+    "flags",
+    "is_available",
+    "version",
+]
 
 # Whether float32 convolutions may round their operands to TF32, for the tensor cores.
 allow_tf32 = True

@@ -1,7 +1,7 @@
 import pytest
 
 import sampan as torch
-from harness import native
+from harness import native, target
 
 
 @pytest.fixture(autouse=True)
@@ -9,10 +9,10 @@ def _plugin_and_quiet_fallback(recwarn):
     native.load_reference_plugin()
 
 
-@pytest.fixture(params=["opencl", "simxpu"])
-def device(request):
+def pytest_generate_tests(metafunc):
     """OpenCL replays graphs launch by launch, and the plug-in has graphs of its own."""
-    return request.param
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", [target.device] if target.is_gpu() else ["opencl", "simxpu"])
 
 
 @pytest.fixture

@@ -5,8 +5,12 @@ import gc
 import pytest
 
 import sampan as torch
+from harness.target import device as chosen
+from harness.target import is_gpu
 from sampan import nn
 from sampan.nn import functional as F
+
+GPU = chosen if is_gpu() else "opencl"
 
 
 def test_capture_runs_nothing_and_replay_reads_the_same_addresses(device, module):
@@ -27,13 +31,11 @@ def test_capture_runs_nothing_and_replay_reads_the_same_addresses(device, module
 
 def train(replays, rates, checkpointed=False):
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Linear(6, 16), nn.GELU(), nn.Dropout(0.3), nn.Linear(16, 3)).to(
-        "opencl"
-    )
-    rate = torch.tensor(rates[0], device="opencl") if len(set(rates)) > 1 else rates[0]
+    model = nn.Sequential(nn.Linear(6, 16), nn.GELU(), nn.Dropout(0.3), nn.Linear(16, 3)).to(GPU)
+    rate = torch.tensor(rates[0], device=GPU) if len(set(rates)) > 1 else rates[0]
     optimizer = torch.optim.AdamW(model.parameters(), lr=rate, capturable=True)
     batches = [(torch.randn(8, 6), torch.randint(0, 3, (8,))) for _ in rates]
-    x, target = (t.to("opencl") for t in batches[0])
+    x, target = (t.to(GPU) for t in batches[0])
 
     def step():
         optimizer.zero_grad()
@@ -43,7 +45,7 @@ def train(replays, rates, checkpointed=False):
         optimizer.step()
         return loss
 
-    losses, module = [step().item()], torch.get_device_module("opencl")
+    losses, module = [step().item()], torch.get_device_module(GPU)
     if replays:
         with module.graph(graph := module.CUDAGraph()):
             loss = step()
@@ -55,7 +57,7 @@ def train(replays, rates, checkpointed=False):
         if replays:
             graph.replay()
         losses.append((loss if replays else step()).item())
-    return losses, [p.tolist() for p in model.parameters()], torch.rand(3, device="opencl").tolist()
+    return losses, [p.tolist() for p in model.parameters()], torch.rand(3, device=GPU).tolist()
 
 
 @pytest.mark.parametrize("checkpointed", [False, True])
@@ -66,8 +68,8 @@ def test_a_training_step_with_dropout_replays_with_eager_s_numbers(rates, checkp
 
 def test_a_rate_on_the_device_steps_as_a_number_does():
     ends = []
-    for rate in (0.1, torch.tensor(0.1, device="opencl")):
-        param = torch.linspace(-1, 1, 7).to("opencl").requires_grad_()
+    for rate in (0.1, torch.tensor(0.1, device=GPU)):
+        param = torch.linspace(-1, 1, 7).to(GPU).requires_grad_()
         param.grad = param.detach() + 2
         torch.optim.AdamW([param], lr=rate, weight_decay=0.5).step()
         ends.append(param)
@@ -75,11 +77,11 @@ def test_a_rate_on_the_device_steps_as_a_number_does():
 
 
 def test_replays_draw_afresh_from_each_generator():
-    module, own = torch.get_device_module("opencl"), torch.Generator("opencl")
+    module, own = torch.get_device_module(GPU), torch.Generator(GPU)
 
     def draw():
         # More keys than one page of them holds.
-        return torch.cat([torch.rand(1, device="opencl", generator=g) for g in [None, own] * 150])
+        return torch.cat([torch.rand(1, device=GPU, generator=g) for g in [None, own] * 150])
 
     with module.graph(graph := module.Graph()):
         drawn = draw()
@@ -128,7 +130,7 @@ ILLEGAL = {
     ),
     "recorded outside the capture": lambda m, x: m.current_stream().wait_stream(m.default_stream()),
     "nested capture": lambda m, x: m.Graph().capture_begin(),
-    "falling back to the CPU for _": lambda m, x: torch.linalg.eigvalsh(x.view(2, 1, 1)),
+    "falling back to the CPU for _": lambda m, x: torch.linalg.eigvals(x.view(2, 1, 1)),
 }
 
 
@@ -175,9 +177,9 @@ def test_a_graph_is_captured_once_and_not_on_the_default_stream(device, module):
 
 
 def test_seeding_spoils_a_capture():
-    module = torch.get_device_module("opencl")
+    module = torch.get_device_module(GPU)
     with pytest.raises(RuntimeError, match="seeding"), module.graph(module.Graph()):
-        torch.rand(1, device="opencl")
+        torch.rand(1, device=GPU)
         module.manual_seed(module.initial_seed() + 1)
 
 

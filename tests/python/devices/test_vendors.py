@@ -133,6 +133,15 @@ def test_a_missing_compiler_is_named():
     run_python(code, **double("cuda") | {"SAMPAN_NVRTC_LIBRARY": "missing"})
 
 
+def test_nvrtc_finds_its_builtins_off_the_system_s_path(tmp_path):
+    nvrtc, loader = Path("/usr/local/cuda/lib64/libnvrtc.so.13"), "/lib64/ld-linux-x86-64.so.2"
+    if not (nvrtc.exists() and Path(loader).exists()):
+        pytest.skip("CUDA 13 for x86-64 is not installed")
+    changes = {"SAMPAN_NVRTC_LIBRARY": str(nvrtc), "SAMPAN_CACHE_DIR": str(tmp_path)}
+    code = "torch.ones(1, device='cuda')"
+    run_python(code, launcher=[loader, "--inhibit-cache"], **double("cuda") | changes)
+
+
 def test_processes_share_the_disk_cache_and_survive_damage(tmp_path):
     def run(_=None, **changes):
         code = "assert torch.ones(3, device='cuda').tolist() == [1, 1, 1]"

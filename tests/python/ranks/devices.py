@@ -68,6 +68,13 @@ def moves_long_messages():
     same(tensor, np.arange(5000.0) * 3)
 
 
+def outlasts_the_stream_limit():
+    for _ in range(50):
+        dist.all_reduce(tensor := torch.ones(1).to(device), group=(group := dist.new_group()))
+        same(tensor, [2])
+        dist.destroy_process_group(group)
+
+
 for path in sys.argv[2:]:
     torch.accelerator.load_plugin(path)
 dist.init_process_group("nccl")
@@ -83,6 +90,7 @@ if on_gpus:
     assert calls() > 0
 else:
     moves_long_messages()
+    outlasts_the_stream_limit()
 train()
 alone = [dist.new_group([r]) for r in range(2)][rank]
 same(functional.reduce_scatter(torch.ones(2).to(device), "sum", 0, alone), [1, 1])

@@ -117,7 +117,13 @@ class CudaDriver final : public VendorDriver {
   }
 
   Library open_compiler() override {
-    return {"SAMPAN_NVRTC_LIBRARY", places("nvrtc", "cuda_nvrtc", cuda(), 11)};
+    const Library nvrtc("SAMPAN_NVRTC_LIBRARY", places("nvrtc", "cuda_nvrtc", cuda(), 11));
+    int major = 0;
+    int minor = 0;
+    CompilerApi{nvrtc, false}.version.call(&major, &minor);
+    // NVRTC 13.0 looks for this only on the system's path, and not beside itself.
+    nvrtc.open_neighbour(text("libnvrtc-builtins.so.{}.{}", major, minor));
+    return nvrtc;
   }
 
   size_t open_blas() override {
