@@ -41,9 +41,26 @@ def streaming(x):
     }
 
 
+def cuda_driver():
+    return ctypes.CDLL(os.environ.get("SAMPAN_CUDA_LIBRARY", "libcuda.so.1"))
+
+
+def cuda_copy(x):
+    """The step and the wait of the driver's own copy."""
+    driver, stream, target = cuda_driver(), ctypes.c_void_p(), torch.empty_like(x)
+    failed = driver.cuStreamCreate(ctypes.byref(stream), 1)
+
+    def step():
+        places = (ctypes.c_uint64(t.data_ptr()) for t in (target, x))
+        if failed or driver.cuMemcpyDtoDAsync_v2(*places, ctypes.c_size_t(x.nbytes), stream):
+            raise SystemExit("CUDA's copy failed")
+
+    return step, lambda: driver.cuStreamSynchronize(stream)
+
+
 def cublas_product(a, b):
     """The step and the wait of the same product, on a stream and a handle of their own."""
-    driver = ctypes.CDLL(os.environ.get("SAMPAN_CUDA_LIBRARY", "libcuda.so.1"))
+    driver = cuda_driver()
     with open("/proc/self/maps") as maps:
         loaded = next((line.split()[-1] for line in maps if "libcublas.so" in line), None)
     blas = ctypes.CDLL(loaded or os.environ["SAMPAN_CUBLAS_LIBRARY"])
@@ -80,16 +97,20 @@ def main():
     module, n = torch.get_device_module(options.device), options.size
     module.set_device(options.device)
     properties = module.get_device_properties()
+    is_cuda = properties.driver_version.startswith("CUDA")
     for dtype in (torch.float32, torch.bfloat16):
         print(f"{properties.name}, {dtype}, {n} by {n}")
-        x, rates = torch.randn(n, n, device=options.device, dtype=dtype), {}
+        x = torch.randn(n, n, device=options.device, dtype=dtype)
+        module.synchronize()
+        # The faster of the driver's copy and ours, which comes first.
+        copy = 2 * x.nbytes / seconds(*cuda_copy(x), options.rounds) if is_cuda else 0
         for name, (passes, step) in streaming(x).items():
-            rates[name] = passes * x.nbytes / seconds(step, module.synchronize, options.rounds)
-            share = rates[name] / rates["copy"]
-            print(f"  {name:20}{rates[name] / 1e9:9.1f} GB/s {share:5.0%} of copy")
+            rate = passes * x.nbytes / seconds(step, module.synchronize, options.rounds)
+            copy = max(copy, rate) if name == "copy" else copy
+            print(f"  {name:20}{rate / 1e9:9.1f} GB/s {rate / copy:5.0%} of copy")
         ours = seconds(lambda x=x: x @ x, module.synchronize, options.rounds)
         line = f"  {'product':20}{2 * n**3 / ours / 1e9:9.1f} GFLOP/s"
-        if properties.driver_version.startswith("CUDA"):
+        if is_cuda:
             line += f" {seconds(*cublas_product(x, x), options.rounds) / ours:5.0%} of cuBLAS"
         print(line)
 

@@ -25,7 +25,11 @@ constexpr size_t kVectorBytes = 16;
 using Vector [[gnu::vector_size(kVectorBytes)]] = float;
 constexpr size_t kLanes = kVectorBytes / sizeof(float);
 /// Enough independent sums to keep every unit busy, and few enough for the registers.
-constexpr size_t kSums = kVectorBytes == 32 ? 12 : 24;
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr size_t kSums = 24;
+#else
+constexpr size_t kSums = 12;
+#endif
 
 volatile float sink = 0;
 

@@ -9,9 +9,6 @@ import sys
 
 from runners import median_seconds, memory_bytes, sample, through_onnxruntime
 
-# The compared step is the third, so that a training's result depends on its gradients.
-WARM_UP_STEPS = 3
-
 
 def load_cases(runner):
     """Makes `import torch` give the runner's framework, and returns the cases' module."""
@@ -30,9 +27,10 @@ def work_of(step):
 
 
 def measure(step, seconds):
-    for _ in range(WARM_UP_STEPS - 1):
-        step()
+    # All of the first step, and of the third what has been through updates and packed weights.
     results = [sample(tensor) for tensor in step()]
+    step()
+    results.append(sample(step()[0]))
     return {"seconds": median_seconds(step, seconds), "peak": memory_bytes(), "results": results}
 
 

@@ -51,7 +51,8 @@ def report(peers, options):
         for bits, (seconds, weights, perplexity) in runs.items():
             print(
                 f"{name.partition('/')[2]:24}{bits:4}{seconds * 1e3:12.2f}"
-                f"{runs[32][0] / seconds:10.2f}{weights / seconds / bandwidth:13.0%}{perplexity:12.2f}"
+                f"{runs[32][0] / seconds:10.2f}{weights / seconds / bandwidth:13.0%}"
+                f"{perplexity:12.2f}"
             )
 
 

@@ -35,7 +35,7 @@ def main():
         metavar="PYTHON",
         action="append",
         default=[],
-        help="an interpreter that has JAX, or PyTorch and perhaps ONNX Runtime or transformers; may be repeated",
+        help="an interpreter with PyTorch, ONNX Runtime, transformers or JAX; may be repeated",
     )
     parser.add_argument("--compile", action="store_true", help="compile, in Sampan and PyTorch")
     parser.add_argument("--chart", metavar="FILE", help="draw the cases' shares of their rooflines")

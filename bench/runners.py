@@ -28,6 +28,12 @@ HELD_TO_AVX2 = {
 TOLERANCE = 1e-3
 
 
+def thread_count():
+    import sampan
+
+    return sampan.get_num_threads()
+
+
 class Runner(NamedTuple):
     """`name` is a framework, which ":compiled" may follow."""
 
@@ -47,7 +53,7 @@ class Runner(NamedTuple):
         if self.name == "torch:compiled" and sleef.exists():
             variables["LD_PRELOAD"] = str(sleef)
         held = HELD_TO_AVX2 if os.environ.get("SAMPAN_ISA") == "avx2" else {}
-        return variables | PEER_ENVIRONMENT | held
+        return variables | PEER_ENVIRONMENT | held | {"OMP_NUM_THREADS": str(thread_count())}
 
     def ask(self, script, *arguments):
         """What a script of this folder prints as JSON, given this runner's name and `arguments`."""
@@ -124,6 +130,6 @@ def through_onnxruntime(network, inputs):
     file, options = io.BytesIO(), onnxruntime.SessionOptions()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(network, inputs, file, input_names=["x"], opset_version=20, dynamo=False)
-    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
     session = onnxruntime.InferenceSession(file.getvalue(), options)
     return lambda: session.run(None, {"x": inputs.numpy()})

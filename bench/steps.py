@@ -25,15 +25,17 @@ def moving(step, traffic, footprint=None):
 
 
 def train(network, loss):
-    optimizer = torch.optim.AdamW(network.parameters(), lr=1e-4)
+    optimizer = torch.optim.AdamW(network.parameters(), lr=1e-4, fused=True)
+    first, *_, last = network.parameters()
     loss = prepare(loss)
 
     def step():
         value = loss()
         value.backward()
+        results = [value, first.grad, *([] if last.grad is None else [last.grad])]
         optimizer.step()
         optimizer.zero_grad()
-        return [value]
+        return results
 
     # AdamW reads and writes each weight and its two moments.
     weights = size_of(network.parameters())

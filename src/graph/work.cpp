@@ -5,6 +5,7 @@
 #include "schema/attention.h"
 #include "schema/convolution.h"
 #include "schema/matrix.h"
+#include "schema/recurrent.h"
 
 namespace sampan::graph {
 namespace {
@@ -35,6 +36,8 @@ double multiply_adds(const Node& node) {
   if (node.is<op::RawConvolution>()) return convolution(node.outputs[0], in[1]);
   if (node.is<op::RawTransposedConvolution>()) return convolution(in[0], in[1]);
   if (node.is<op::RawConvolutionWeight>()) return convolution(in[1], node.outputs[0]);
+  if (node.is<op::RawRecurrence>()) return count_of(in[0]) * in[1].extents()[1];
+  if (node.is<op::RawRecurrenceBackward>()) return count_of(in[2]) * in[4].extents()[1];
   if (node.is<op::RawAttention>()) {
     return attention(in[0], in[1], node.outputs[0], node.attrs[0].as<bool>());
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/backend.h"
 #include "ops/rules.h"
 #include "sampan/ops/random.h"
 #include "sampan/ops/reduction.h"
@@ -160,17 +161,20 @@ Tensor ScaledDotProductAttention::composite() const {
       broadcast_shapes(broadcast_shapes(query.shape().drop_last(2), key.shape().drop_last(2)),
                        value.shape().drop_last(2));
   check_mask_shape(attn_mask, batch, query, key);
-  const auto prepared = [&](const Tensor& t) {
-    if (t.shape().drop_last(2) == ShapeRef(batch)) return widen(t);
-    return expand(widen(t), with_matrix(batch, t.size(-2), t.size(-1)));
+  const Tensor mask = additive(attn_mask, query.dtype());
+  const bool needs_scores = dropout_p > 0 || may_be_differentiated(mask);
+  // Tensor cores take the half types as they are.
+  const bool widens = needs_scores || !is_accelerator(query.device());
+  const auto prepared = [&](const Tensor& given) {
+    Tensor t = widens ? widen(given) : given;
+    if (t.shape().drop_last(2) == ShapeRef(batch)) return t;
+    return expand(t, with_matrix(batch, t.size(-2), t.size(-1)));
   };
   const Tensor q = prepared(query);
   const Tensor k = prepared(key);
   const Tensor v = prepared(value);
-  const Tensor mask = additive(attn_mask, query.dtype());
   const double factor =
       scale ? *scale : 1 / std::sqrt(std::max(1.0, static_cast<double>(query.size(-1).value())));
-  const bool needs_scores = dropout_p > 0 || may_be_differentiated(mask);
   return to(needs_scores ? attend(q, k, v, mask, is_causal, factor, dropout_p)
                          : _attention(q, k, v, mask, is_causal, factor)[0],
             query.dtype());
@@ -182,7 +186,8 @@ Layouts RawAttention::infer() const {
 }
 
 std::array<Tensor, 2> RawAttention::composite() const {
-  return {attend(query, key, value, mask, causal, scale, 0), Tensor()};
+  const Tensor output = attend(widen(query), widen(key), widen(value), mask, causal, scale, 0);
+  return {to(output, query.dtype()), Tensor()};
 }
 
 Grads RawAttention::derivative(const Backward& b) const {

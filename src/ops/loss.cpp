@@ -205,8 +205,9 @@ Tensor SmoothL1Loss::composite() const {
   SAMPAN_CHECK(beta >= 0, RuntimeError, "beta must not be negative, but it is {}", beta);
   if (beta == 0) return l1_loss(input, target, reduction);
   return distance(input, target, reduction, {}, [&](const Tensor& difference) {
+    const Tensor size = abs(difference);
     const Tensor near = clamp(difference, -beta, beta);
-    return near / beta * (difference - near / 2);
+    return where(lt(size, beta), square(near) * (0.5 / beta), size - beta / 2);
   });
 }
 

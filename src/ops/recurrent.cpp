@@ -1,6 +1,7 @@
 #include "schema/recurrent.h"
 
 #include "ops/rules.h"
+#include "sampan/autograd.h"
 #include "sampan/ops/activation.h"
 #include "schema/matrix.h"
 
@@ -96,6 +97,14 @@ void check_operand(const Tensor& operand, ShapeRef shape, DType dtype) {
 Tensor states_before(const Tensor& first, const Tensor& after, bool reverse) {
   const Tensor others = narrow(after, 0, reverse ? 1 : 0, after.size(0) - 1);
   return reverse ? cat({others, unsqueeze(first, 0)}) : cat({unsqueeze(first, 0), others});
+}
+
+bool suits_whole_sequence(const RecurrentLayer& a, const Tensor& products) {
+  // _recurrence keeps every step's gates. That is a waste of much memory if no backward follows.
+  constexpr int64_t kManyGates = 1 << 22;
+  const SymInt gates = products.numel();
+  if (!is_grad_enabled() && !gates.is_symbolic() && gates > kManyGates) return false;
+  return !a.weight_hr.defined() && !is_half(products.dtype()) && !a.mode.starts_with("RNN");
 }
 
 /// The layer's results by way of _recurrence.
@@ -220,9 +229,7 @@ Tensors RecurrentLayer::composite() const {
   check_layer(*this);
   const bool packed = !batch_sizes.empty();
   const Tensor products = linear(input, weight_ih, bias_ih);
-  if (!packed && !weight_hr.defined() && !is_half(input.dtype()) && !mode.starts_with("RNN")) {
-    return whole_sequence(*this, products);
-  }
+  if (!packed && suits_whole_sequence(*this, products)) return whole_sequence(*this, products);
   Tensors steps = packed ? split_with_sizes(products, batch_sizes) : unbind(products);
   Tensors current(state);
   for (size_t i = 0; i < steps.size(); ++i) {

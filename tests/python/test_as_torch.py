@@ -117,7 +117,7 @@ def test_what_libraries_import_but_sampan_lacks_refuses_to_be_used(tmp_path):
 
         assert not isinstance(torch.ones(1), DTensor | torch.fx.Proxy) and Shard(0)
         assert not torch.xpu.is_available() and torch.finfo(torch.float8_e4m3fn).max == 448
-        for use in flex_attention, DTensor, lambda: functional.resize, lambda: torch.cuda.absent:
+        for use in flex_attention, DTensor, lambda: functional.absent, lambda: torch.cuda.absent:
             with pytest.raises((AttributeError, NotImplementedError), match="is not in Sampan"):
                 use()
         with pytest.raises(TypeError, match="UnsupportedDtype"):

@@ -140,6 +140,15 @@ def test_heads_join_again_without_a_copy(queries):
     assert F.scaled_dot_product_attention(heads, heads, heads).transpose(1, 2).is_contiguous()
 
 
+@pytest.mark.parametrize("queries", [1, 4, 5])
+def test_attention_backward_has_the_forward_s_weights_at_large_scores(queries):
+    torch.manual_seed(0)
+    query, key = torch.randn(8, queries, 64) * 1e4, torch.randn(8, 300, 64) * 1e4
+    value = torch.randn(8, 300, 64, requires_grad=True)
+    torch.nn.functional.scaled_dot_product_attention(query, key, value).sum().backward()
+    assert value.grad.sum(1).numpy() == pytest.approx(queries, rel=1e-6)
+
+
 def test_attention_dropout_zeroes_weights_and_scales_the_rest():
     torch.manual_seed(0)
     zeros = torch.zeros(100, 4)

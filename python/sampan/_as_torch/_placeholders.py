@@ -28,7 +28,6 @@ _NAMES = {
     "torch.nn.attention.flex_attention": "BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask "
     "flex_attention",
     "torchvision.io": "",
-    "torchvision.transforms.v2.functional": "",
 }
 
 # These only describe a DTensor's layout, and libraries keep tables of them.

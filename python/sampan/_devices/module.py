@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import types
+from collections.abc import Iterable
 from typing import TypeVar
 
 from sampan import _C, Tensor, _types
@@ -137,6 +138,12 @@ class DeviceModule:
         """The most bytes that the allocator has had from the driver."""
         return self.memory_stats(device).get("reserved_bytes.all.peak", 0)
 
+    def memory_summary(self, device: DeviceLike = None, abbreviated: bool = False) -> str:
+        """The allocator's counters, a line each; if `abbreviated`, only those of bytes."""
+        stats = self.memory_stats(device)
+        names = [name for name in sorted(stats) if "bytes" in name or not abbreviated]
+        return "\n".join(f"{name:32}{stats[name]:>16,}" for name in names)
+
     def reset_peak_memory_stats(self, device: DeviceLike = None) -> None:
         """Start the peaks again from what is held now."""
         self._runtime(device).reset_peaks()
@@ -178,6 +185,23 @@ class DeviceModule:
     def set_rng_state(self, new_state: Tensor, device: DeviceLike = None) -> None:
         """Put a device's generator back to what `get_rng_state` returned."""
         self._generator(device).set_state(new_state)
+
+    def get_rng_state_all(self) -> list[Tensor]:
+        """The state of each device's generator."""
+        return [self.get_rng_state(index) for index in range(self.device_count())]
+
+    def set_rng_state_all(self, new_states: Iterable[Tensor]) -> None:
+        """Put the generators back to what `get_rng_state_all` returned."""
+        for index, state in enumerate(new_states):
+            self.set_rng_state(state, index)
+
+    def seed(self) -> None:
+        """Seed the current device's generator at random, if there is a device."""
+        self.manual_seed(Generator().seed())
+
+    def seed_all(self) -> None:
+        """Give every device's generator the same random seed."""
+        self.manual_seed_all(Generator().seed())
 
 
 module_of = functools.cache(DeviceModule)

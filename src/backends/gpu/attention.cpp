@@ -1,5 +1,6 @@
 // Attention as matrix products, which reach the tensor cores through the vendor's BLAS. It goes a
-// band of queries at a time, so only that band's scores are ever stored.
+// band of queries at a time, so only that band's scores are ever stored. With half types, scores
+// and sums are float32, and are rounded only to enter a product.
 #include "schema/attention.h"
 
 #include <algorithm>
@@ -44,34 +45,50 @@ void for_each_band(const Args& a, Use use) {
     options.mask = band.rows(mask).narrowed(-1, 0, band.seen);
     sizes[sizes.size() - 2] = band.count;
     sizes.back() = band.seen;
-    band.weights = Array::temporary(sizes, a.query.dtype());
+    band.weights = Array::temporary(sizes, compute_dtype(a.query.dtype()));
     multiply(band.weights, band.rows(a.query), band.keys(a.key).transposed());
     softmax(band.weights, band.weights, -1, options);
     use(band);
   }
 }
 
-bool accepts(const op::RawAttention& a) {
-  return !is_half(a.query.dtype()) && a.query.numel() > 0 && a.value.numel() > 0;
+Array as(DType dtype, const Array& array) {
+  return array.dtype() == dtype ? array : array.converted(dtype);
 }
+
+Array zeroed_sums_for(const Array& out) {
+  const Array sums = is_half(out.dtype()) ? Array::temporary(out.sizes, DType::Float32) : out;
+  copy(sums, Array::number(0));
+  return sums;
+}
+
+bool accepts(const op::RawAttention& a) { return a.query.numel() > 0 && a.value.numel() > 0; }
 
 void run_forward(const op::RawAttention& a, Outputs out) {
   // The backward kernel has whole rows of scores, so it needs no statistics.
   copy(out[1], Array::number(0));
-  for_each_band(a, [&](const Band& b) { multiply(b.rows(out[0]), b.weights, b.keys(a.value)); });
+  for_each_band(a, [&](const Band& b) {
+    multiply(b.rows(out[0]), as(a.value.dtype(), b.weights), b.keys(a.value));
+  });
 }
 
 void run_backward(const op::RawAttentionBackward& a, Outputs out) {
-  for (const Tensor& sums : out.drop_first(1)) copy(sums, Array::number(0));
+  const DType dtype = a.query.dtype();
+  const Array key_sums = zeroed_sums_for(out[1]);
+  const Array value_sums = zeroed_sums_for(out[2]);
   for_each_band(a, [&](const Band& b) {
     const Array grad = b.rows(a.grad);
-    multiply(b.keys(out[2]), b.weights.transposed(), grad, b.keys(out[2]));
-    const Array slopes = Array::temporary(b.weights.sizes, b.weights.dtype());
-    multiply(slopes, grad, b.keys(a.value).transposed());
-    softmax_backward(slopes, slopes, b.weights, -1, {.scale = a.scale});
+    multiply(b.keys(value_sums), as(dtype, b.weights).transposed(), grad, b.keys(value_sums));
+    const Array wide = Array::temporary(b.weights.sizes, b.weights.dtype());
+    multiply(wide, grad, b.keys(a.value).transposed());
+    softmax_backward(wide, wide, b.weights, -1, {.scale = a.scale});
+    const Array slopes = as(dtype, wide);
     multiply(b.rows(out[0]), slopes, b.keys(a.key));
-    multiply(b.keys(out[1]), slopes.transposed(), b.rows(a.query), b.keys(out[1]));
+    multiply(b.keys(key_sums), slopes.transposed(), b.rows(a.query), b.keys(key_sums));
   });
+  if (!is_half(dtype)) return;
+  copy(out[1], key_sums);
+  copy(out[2], value_sums);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "backends/gpu/matrices.h"
 #include "core/matrix_errors.h"
+#include "schema/decompositions.h"
 #include "schema/linalg.h"
 
 namespace sampan::gpu {
@@ -164,12 +165,16 @@ void run_svd(const op::RawSvd& args, Outputs out) {
   decompose(vh.transposed(), rows_of(out[1]), u.transposed(), a.transposed(), args.matrix);
 }
 
-void run_as_pseudoinverse(const op::RawAsPseudoinverse& a, Outputs out) { copy(out[0], a.value); }
+template <class Args>
+void copy_value(const Args& a, Outputs out) {
+  copy(out[0], a.value);
+}
 
 }  // namespace
 
 SAMPAN_GPU_KERNEL(RawEigh, run_eigh);
 SAMPAN_GPU_KERNEL(RawSvd, run_svd);
-SAMPAN_GPU_KERNEL(RawAsPseudoinverse, run_as_pseudoinverse);
+SAMPAN_GPU_KERNEL(RawAsPseudoinverse, copy_value<op::RawAsPseudoinverse>);
+SAMPAN_GPU_KERNEL(RawAsSquareRoot, copy_value<op::RawAsSquareRoot>);
 
 }  // namespace sampan::gpu

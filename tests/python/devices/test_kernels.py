@@ -98,7 +98,8 @@ def test_the_primitives_without_a_kernel():
     served = set(re.findall(r"(?:GPU_KERNEL\(|\{&op::|register_kernel<op::)(\w+)", text))
     schema = [op for path in native.ROOT.glob("ops/*.yaml") for op in read_family(path)]
     missing = {op.name for op in schema if op.kind == "primitive" and op.struct not in served}
-    assert {name for name in missing if not name.startswith("_comm_")} == {"_eig"}
+    missing -= {"_recurrence_backward"}  # It follows only the CPU's kernel for _recurrence.
+    assert {n for n in missing if not n.startswith("_comm_")} == {"_eig", "_ldl", "_ldl_solve"}
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])

@@ -228,6 +228,11 @@ def test_each_device_has_a_generator(device, module):
     assert not torch.equal(drawn, torch.rand(9, device=device).cpu())
     module.set_rng_state(state)
     assert torch.equal(drawn, torch.rand(9, device=device).cpu())
+    states = module.get_rng_state_all()
+    module.seed_all()
+    assert module.initial_seed() != 5
+    module.set_rng_state_all(states)
+    assert module.initial_seed() == 5 and "allocated_bytes.all.peak" in module.memory_summary()
     own = torch.Generator(device).manual_seed(5)
     assert torch.equal(drawn, torch.rand(9, device=device, generator=own).cpu())
 

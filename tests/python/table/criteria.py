@@ -140,6 +140,7 @@ CASES = [
         triplet,
         lambda n: [Call(Data(n, 3), Data(n, 3), Data(n, 3), swap=s) for s in (False, True)],
         function=F.triplet_margin_loss,
+        skip={"complex": "the distances of complex points are real"},
     ),
     loss_case(
         "multilabel_soft_margin_loss",

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 
 #include "backends/cpu/gemm/serial.h"
 #include "runtime/allocator.h"
@@ -193,18 +194,34 @@ void forward_block(const AttentionSizes& sizes, const AttentionForward<T>& head,
                    {head.output[first], head.output.stride});
 }
 
-// A decoding step has too few queries to fill the lanes, so there each key gets one.
+// A decoding step has too few queries to fill the lanes, so there each key gets one. Backward must
+// use these too: its weights sum to 1 only if its scores round as the forward's did.
+template <class T>
+struct FewScores {
+  FewScores(const AttentionSizes& sizes, const AttentionInputs<T>& head)
+      : keys(sizes.causal ? std::min(sizes.keys, sizes.queries) : sizes.keys),
+        stride(round_up(keys, kLanes<T>)),
+        scores(sizes.queries * stride) {
+    gemm_serial<T>({sizes.queries, keys, sizes.key_width, head.query, head.key.transposed(),
+                    scores.data(), stride, head.mask, static_cast<T>(sizes.scale)});
+    for (int64_t i = 0; i < sizes.queries; ++i) {
+      T* const row = &scores[i * stride];
+      const int64_t seen = sizes.causal ? std::min(keys, i + 1) : keys;
+      std::fill(row + seen, row + stride, kMinusInfinity<T>);
+    }
+  }
+
+  int64_t keys;
+  int64_t stride;
+  Scratch<T> scores;
+};
+
 template <class T>
 void forward_few(const AttentionSizes& sizes, const AttentionForward<T>& head) {
   const Tag<T> d;
-  const int64_t keys = sizes.causal ? std::min(sizes.keys, sizes.queries) : sizes.keys;
-  const int64_t stride = round_up(keys, kLanes<T>);
-  const Scratch<T> scores(sizes.queries * stride);
-  gemm_serial<T>({sizes.queries, keys, sizes.key_width, head.query, head.key.transposed(),
-                  scores.data(), stride, head.mask, static_cast<T>(sizes.scale)});
+  const auto [keys, stride, scores] = FewScores<T>(sizes, head);
   for (int64_t i = 0; i < sizes.queries; ++i) {
     T* const row = &scores[i * stride];
-    std::fill(row + (sizes.causal ? std::min(keys, i + 1) : keys), row + stride, kMinusInfinity<T>);
     Vec<T> largest = hn::Load(d, row);
     for (int64_t j = 0; j < stride; j += kLanes<T>)
       largest = hn::Max(largest, hn::Load(d, row + j));
@@ -288,8 +305,15 @@ void backward_block(const AttentionSizes& sizes, const AttentionBackward<T>& hea
     hn::Store(sum, d, means + j);
   }
 
+  std::optional<FewScores<T>> few;
+  if (sizes.queries <= kSkinny) few.emplace(sizes, head);
   for_each_tile(sizes, first, queries, [&](const Tile& tile) HWY_ATTR {
-    compute_scores<T>(sizes, head, tile, query.transposed.data(), weights.data());
+    if (few) {
+      const MatrixView<T> scores{&few->scores[tile.key], 1, few->stride};
+      copy_padded(scores, tile.keys, queries, weights.data(), kStride);
+    } else {
+      compute_scores<T>(sizes, head, tile, query.transposed.data(), weights.data());
+    }
     multiply_block<T>({tile.keys, tile.lanes<T>(), sizes.value_width, head.value.from(tile.key, 0),
                        columns_from(grad.transposed.data(), tile), &grad_scores[tile.column],
                        kStride});
@@ -373,9 +397,12 @@ void attend_backward(const AttentionSizes& sizes,
   // Every block of queries adds to all of grad_key and grad_value. With few heads, blocks are dealt
   // to groups that keep sums of their own; how many depends on sizes alone.
   constexpr int64_t kWantedTasks = 64;
+  constexpr int64_t kLeastTasks = 8;
+  constexpr int64_t kMostSums = int64_t{8} << 20;
   const int64_t blocks = ceil_div(sizes.queries, kQueryBlock);
-  const int64_t groups = std::max<int64_t>(1, std::min(kWantedTasks / sizes.heads, blocks / 4));
   const int64_t size = sizes.keys * (sizes.key_width + sizes.value_width);
+  const int64_t tasks = std::clamp(sizes.heads + kMostSums / size, kLeastTasks, kWantedTasks);
+  const int64_t groups = std::max<int64_t>(1, std::min(tasks / sizes.heads, blocks / 4));
   const Scratch<T> partial(sizes.heads * (groups - 1) * size);
   const auto with_sums_of = [&](int64_t index, int64_t group) {
     AttentionBackward<T> head = heads(index);
