@@ -163,6 +163,15 @@ class Tensor(_C.TensorBase):
     if not TYPE_CHECKING:
         grad = _C.TensorBase.grad.deleter(lambda self: setattr(self, "grad", None))
 
+    @property
+    def _grad(self) -> Tensor | None:
+        """The older name of `grad`, through which programs hand gradients to a shared model."""
+        return self.grad
+
+    @_grad.setter
+    def _grad(self, value: Tensor | None) -> None:
+        self.grad = value
+
     nelement = _C.TensorBase.numel
     ndimension = _C.TensorBase.dim
 
@@ -262,6 +271,8 @@ class Tensor(_C.TensorBase):
         if dtype is None:
             kind = _TYPE_NAMES.get(self.dtype, self.dtype._name.capitalize())
             return f"sampan.{'cuda.' * self.is_cuda}{kind}Tensor"
+        if dtype is Tensor:
+            return self.to(sampan.get_default_device(), _C.get_default_dtype(), non_blocking)
         if isinstance(dtype, str):
             package, *path = dtype.split(".")
             try:

@@ -215,3 +215,14 @@ def test_tensorboard_records(tmp_path):
         writer.add_scalar("a", torch.tensor(2.0), 300, walltime=0)
     event = bytes.fromhex("09 0000000000000000 10 ac02 2a0a 0a08 0a0161 15 00000040")
     assert next(tmp_path.iterdir()).read_bytes()[:-4].endswith(event)
+
+
+def test_a_gradient_given_by_its_older_name_trains():
+    shared = torch.ones(2, requires_grad=True)
+    shared._grad = torch.tensor([1.0, 2.0])
+    torch.optim.SGD([shared], lr=0.5).step()
+    assert shared.tolist() == [0.5, 0]
+
+
+def test_tensor_stands_for_the_default_type():
+    assert_close(torch.arange(2).type(torch.Tensor), torch.tensor([0.0, 1.0]))

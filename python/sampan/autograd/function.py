@@ -32,6 +32,8 @@ class FunctionCtx:
         """In `backward`, what `save_for_backward` was given."""
         return self._saved
 
+    saved_variables = saved_tensors
+
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `backward`, which raises if they have been overwritten by then."""
         self._saved = tensors
