@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Final, TypeVar
 
-from sampan.nn import Module as ScriptModule
+from sampan.nn import Module
 
 __all__ = [
     "Final",
     "ScriptModule",
+    "TracerWarning",
     "annotate",
     "export",
     "ignore",
@@ -24,6 +25,14 @@ __all__ = [
 ]
 
 _T = TypeVar("_T")
+
+
+class ScriptModule(Module):
+    """A base class that adds nothing. `script` and `trace` do not make one."""
+
+
+class TracerWarning(Warning):
+    """For programs to filter. It is never issued."""
 
 
 def script(obj: _T, optimize: object = None, example_inputs: object = None) -> _T:

@@ -134,3 +134,53 @@ def test_dual_tensors():
     assert_close(torch.autograd.grad(tangent.sum(), x)[0], -2 * x.sin() * direction)
     with pytest.raises(RuntimeError, match="no dual level"):
         forward_ad.make_dual(x, direction)
+
+
+def test_a_transformer_layer_loads_with_the_classes_that_pytorch_needs(tmp_path):
+    layer, parts = torch.nn.TransformerEncoderLayer(4, 2, 8).eval(), torch.nn.modules
+    trusted = [torch.nn.functional.relu, parts.activation.MultiheadAttention, parts.dropout.Dropout]
+    trusted += [parts.linear.Linear, parts.linear.NonDynamicallyQuantizableLinear]
+    trusted += [parts.normalization.LayerNorm, parts.transformer.TransformerEncoderLayer]
+    with torch.serialization.safe_globals(trusted):
+        torch.save(layer, tmp_path / "layer.pt")
+        loaded = torch.load(tmp_path / "layer.pt")
+    assert loaded(torch.eye(4)).equal(layer(torch.eye(4)))
+
+
+def test_a_subclass_of_the_convolutions_base():
+    class Own(torch.nn.modules.conv._ConvNd):
+        def __init__(self, transposed):
+            super().__init__(
+                2, 6, (3, 1), (1, 1), (1, 0), (1, 1), transposed, (0, 0), 2, True, "zeros"
+            )
+
+    assert (Own(False).weight.shape, Own(True).weight.shape) == ((6, 1, 3, 1), (2, 3, 3, 1))
+    assert list(Own(False)._reversed_padding_repeated_twice) == [0, 0, 1, 1]
+
+
+def test_a_subclass_names_its_own_helpers_freely():
+    class Own(torch.nn.Module):
+        _register = _registry = _claim = _lookup = _add_hook = None
+
+    model = Own()
+    model.layer = torch.nn.Linear(1, 1)
+    model.register_buffer("count", torch.zeros(()))
+    model.register_forward_hook(print)
+    assert model.get_submodule("layer") is model.layer
+    assert not isinstance(model, torch.jit.ScriptModule)
+
+
+def test_recurrent_weights_by_name():
+    assert torch.nn.GRU(1, 1, bias=False, bidirectional=True)._all_weights == [
+        ["weight_ih_l0", "weight_hh_l0"],
+        ["weight_ih_l0_reverse", "weight_hh_l0_reverse"],
+    ]
+
+
+def test_a_schedule_knows_whether_step_asked_for_its_rate():
+    class Own(torch.optim.lr_scheduler.LRScheduler):
+        def get_lr(self):
+            return [1.0 if self._get_lr_called_within_step else 2.0]
+
+    schedule = Own(torch.optim.SGD([torch.ones(1, requires_grad=True)]))
+    assert (schedule.get_last_lr(), schedule.get_lr()) == ([1], [2])

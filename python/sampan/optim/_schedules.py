@@ -49,6 +49,9 @@ def _require(condition: bool, message: str) -> None:
 class LRScheduler:
     """The base class: `get_lr()` gives each group's rate for step `last_epoch`."""
 
+    # Subclasses read it, to warn those who call get_lr() for the current rate.
+    _get_lr_called_within_step = False
+
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         for number, group in enumerate(_groups(optimizer)):
             if last_epoch == -1:
@@ -88,7 +91,11 @@ class LRScheduler:
         """Move to the next step, or jump to `epoch`."""
         self._step_count += 1
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self._set(self.get_lr() if epoch is None else self._get_closed_form_lr())
+        self._get_lr_called_within_step = True
+        try:
+            self._set(self.get_lr() if epoch is None else self._get_closed_form_lr())
+        finally:
+            del self._get_lr_called_within_step
 
     def state_dict(self) -> dict[str, Any]:
         """The schedule's settings and position. The rates are in the optimizer's state."""

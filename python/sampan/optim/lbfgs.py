@@ -51,6 +51,7 @@ class LBFGS(Optimizer):
         if self.param_groups:
             raise ValueError("LBFGS takes only one parameter group")
         super().add_param_group(param_group)
+        self._params = param_group["params"]  # programs read `state[_params[0]]`
 
     def _direction(self, state: dict[str, Any], gradient: Tensor) -> Tensor:
         """Records the last move, and applies the inverse Hessian's estimate by two loops."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sampan import Tensor
 from sampan.nn import functional as F
 from sampan.nn import init
-from sampan.nn.modules.linear import Linear
+from sampan.nn.modules.linear import NonDynamicallyQuantizableLinear
 from sampan.nn.modules.module import Module
 from sampan.nn.modules.utils import _Device, _DType, _new_parameter
 
@@ -53,7 +53,7 @@ class MultiheadAttention(Module):
             ("bias_v", add_bias_kv, (1, 1, embed_dim)),
         ):
             self.register_parameter(name, _new_parameter(shape, device, dtype) if wanted else None)
-        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
+        self.out_proj = NonDynamicallyQuantizableLinear(embed_dim, embed_dim, bias, device, dtype)
         self._reset_parameters()
 
     def _reset_parameters(self) -> None:

@@ -24,32 +24,36 @@ _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 class _ConvNd(Module):
-    _rank: ClassVar[int]
+    """The settings and parameters. Programs subclass it, and pass a size for every axis."""
+
     _function: ClassVar[Callable[..., Tensor]]
-    transposed: ClassVar[bool] = False
 
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: _Sizes,
-        stride: _Sizes = 1,
-        padding: _Sizes | str = 0,
-        dilation: _Sizes = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: str = "zeros",
+        kernel_size: Sequence[int],
+        stride: _Sizes,
+        padding: _Sizes | str,
+        dilation: _Sizes,
+        transposed: bool,
+        output_padding: _Sizes,
+        groups: int,
+        bias: bool,
+        padding_mode: str,
         device: _Device = None,
         dtype: _DType = None,
     ) -> None:
         super().__init__()
+        rank = len(kernel_size)
         self.in_channels = in_channels
         self.out_channels = out_channels
-        self.kernel_size = _expand(kernel_size, self._rank)
-        self.stride = _expand(stride, self._rank)
-        self.padding = padding if isinstance(padding, str) else _expand(padding, self._rank)
-        self.dilation = _expand(dilation, self._rank)
-        self.output_padding = _expand(0, self._rank)
+        self.kernel_size = tuple(kernel_size)
+        self.stride = _expand(stride, rank)
+        self.padding = padding if isinstance(padding, str) else _expand(padding, rank)
+        self.dilation = _expand(dilation, rank)
+        self.transposed = transposed
+        self.output_padding = _expand(output_padding, rank)
         self.groups = groups
         self.padding_mode = padding_mode
         self._check_settings()
@@ -87,17 +91,19 @@ class _ConvNd(Module):
         """The distance between a window's first and last tap, for each axis."""
         return [d * (k - 1) for d, k in zip(self.dilation, self.kernel_size, strict=True)]
 
-    def _pad_widths(self) -> list[int]:
+    @property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
         if not isinstance(self.padding, str):
             totals = [2 * width for width in self.padding]
         else:
-            totals = self._spans() if self.padding == "same" else [0] * self._rank
+            totals = self._spans() if self.padding == "same" else [0] * len(self.kernel_size)
         return [width for total in reversed(totals) for width in (total // 2, total - total // 2)]
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding: _Sizes | str = self.padding
         if self.padding_mode != "zeros":
-            input, padding = F.pad(input, self._pad_widths(), self.padding_mode), 0
+            input = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
+            padding = 0
         function = type(self)._function
         return function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
@@ -105,7 +111,7 @@ class _ConvNd(Module):
         return self._conv_forward(input, self.weight, self.bias)
 
     def extra_repr(self) -> str:
-        zeros, ones = _expand(0, self._rank), _expand(1, self._rank)
+        zeros, ones = ((value,) * len(self.kernel_size) for value in (0, 1))
         return (
             f"{self.in_channels}, {self.out_channels}, "
             f"kernel_size={self.kernel_size}, stride={self.stride}"
@@ -115,26 +121,49 @@ class _ConvNd(Module):
         )
 
 
-class Conv1d(_ConvNd):
+class _Conv(_ConvNd):
+    _axes: ClassVar[int]
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: _Sizes,
+        stride: _Sizes = 1,
+        padding: _Sizes | str = 0,
+        dilation: _Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: _Device = None,
+        dtype: _DType = None,
+    ) -> None:
+        window = (_expand(kernel_size, self._axes), stride, padding, dilation)
+        super().__init__(
+            in_channels, out_channels, *window, False, 0, groups, bias, padding_mode, device, dtype
+        )
+
+
+class Conv1d(_Conv):
     """Convolution over (batch, channels, length)."""
 
-    _rank, _function = 1, F.conv1d
+    _axes, _function = 1, F.conv1d
 
 
-class Conv2d(_ConvNd):
+class Conv2d(_Conv):
     """Convolution over (batch, channels, height, width)."""
 
-    _rank, _function = 2, F.conv2d
+    _axes, _function = 2, F.conv2d
 
 
-class Conv3d(_ConvNd):
+class Conv3d(_Conv):
     """Convolution over (batch, channels, depth, height, width)."""
 
-    _rank, _function = 3, F.conv3d
+    _axes, _function = 3, F.conv3d
 
 
 class _ConvTransposeNd(_ConvNd):
-    transposed = True
+    _axes: ClassVar[int]
 
     def __init__(
         self,
@@ -151,14 +180,13 @@ class _ConvTransposeNd(_ConvNd):
         device: _Device = None,
         dtype: _DType = None,
     ) -> None:
-        window = (kernel_size, stride, padding, dilation)
+        window = (_expand(kernel_size, self._axes), stride, padding, dilation, True, output_padding)
         super().__init__(
             in_channels, out_channels, *window, groups, bias, padding_mode, device, dtype
         )
-        self.output_padding = _expand(output_padding, self._rank)
 
     def _padding_to_reach(self, input: Tensor, output_size: Sequence[int]) -> Sequence[int]:
-        rank = self._rank
+        rank = self._axes
         axes = zip(
             input.shape[-rank:],
             self.stride,
@@ -187,16 +215,16 @@ class _ConvTransposeNd(_ConvNd):
 class ConvTranspose1d(_ConvTransposeNd):
     """The adjoint of `Conv1d`; a stride enlarges the input."""
 
-    _rank, _function = 1, F.conv_transpose1d
+    _axes, _function = 1, F.conv_transpose1d
 
 
 class ConvTranspose2d(_ConvTransposeNd):
     """The adjoint of `Conv2d`; a stride enlarges the input."""
 
-    _rank, _function = 2, F.conv_transpose2d
+    _axes, _function = 2, F.conv_transpose2d
 
 
 class ConvTranspose3d(_ConvTransposeNd):
     """The adjoint of `Conv3d`; a stride enlarges the input."""
 
-    _rank, _function = 3, F.conv_transpose3d
+    _axes, _function = 3, F.conv_transpose3d

@@ -57,6 +57,10 @@ class Linear(Module):
         )
 
 
+class NonDynamicallyQuantizableLinear(Linear):
+    """Attention's output layer, whose weight is read directly. Checkpoints trust it by name."""
+
+
 class Bilinear(Module):
     """`input1 @ weight[k] @ input2 + bias[k]` for each output feature `k`."""
 

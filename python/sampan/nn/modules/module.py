@@ -114,17 +114,17 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         attributes = self.__dict__
         if isinstance(value, Parameter):
-            self._claim(name, "_parameters")
+            self.__claim(name, "_parameters")
             self.register_parameter(name, value)
         elif name in attributes.get("_parameters", ()):
             self.register_parameter(name, value)
         elif isinstance(value, Module):
-            self._claim(name, "_modules")
+            self.__claim(name, "_modules")
             self._modules[name] = value
         elif name in attributes.get("_modules", ()):
             self.add_module(name, value)
         elif isinstance(value, Buffer):
-            self._claim(name, "_buffers")
+            self.__claim(name, "_buffers")
             self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffers", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
@@ -156,19 +156,20 @@ class Module:
         self.__dict__.update(state)
         self.__dict__.update({name: Registry(self, state[name]) for name in _REGISTRIES})
 
-    def _registry(self, registry: str, name: str) -> dict[str, Any]:
+    # Mangled, since subclasses use such names for helpers of their own.
+    def __registry(self, registry: str, name: str) -> dict[str, Any]:
         if registry not in self.__dict__:
             raise AttributeError(f"cannot assign {name!r} before the call of Module.__init__()")
         entries: dict[str, Any] = self.__dict__[registry]
         return entries
 
-    def _claim(self, name: str, registry: str) -> None:
+    def __claim(self, name: str, registry: str) -> None:
         """Free `name` of any use other than as an entry of `registry`."""
-        if name not in self._registry(registry, name) and name in self.__dict__:
+        if name not in self.__registry(registry, name) and name in self.__dict__:
             delattr(self, name)
 
-    def _register(self, registry: str, kind: builtins.type, name: str, value: object) -> None:
-        entries = self._registry(registry, name)
+    def __register(self, registry: str, kind: builtins.type, name: str, value: object) -> None:
+        entries = self.__registry(registry, name)
         if not isinstance(name, str):
             raise TypeError(f"a {kind.__name__}'s name must be a str, not {type(name).__name__}")
         if not name or "." in name:
@@ -184,11 +185,11 @@ class Module:
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter; None reserves the name."""
-        self._register("_parameters", Parameter, name, param)
+        self.__register("_parameters", Parameter, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add state that is not trained; it is in `state_dict()` if `persistent`."""
-        self._register("_buffers", Tensor, name, tensor)
+        self.__register("_buffers", Tensor, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -196,11 +197,11 @@ class Module:
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child module."""
-        self._register("_modules", Module, name, module)
+        self.__register("_modules", Module, name, module)
 
     register_module = add_module
 
-    def _lookup(self, target: str, registry: str) -> Any:
+    def __lookup(self, target: str, registry: str) -> Any:
         path, _, name = target.rpartition(".")
         owner = self.get_submodule(path)
         if getattr(owner, registry).get(name) is None:
@@ -209,23 +210,23 @@ class Module:
 
     def get_submodule(self, target: str) -> Module:
         """The descendant at a dotted path."""
-        return self._lookup(target, "_modules") if target else self
+        return self.__lookup(target, "_modules") if target else self
 
     def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
         """Put `module` at a dotted path; with `strict`, only in place of another."""
         path, _, name = target.rpartition(".")
         if strict:
-            self._lookup(target, "_modules")
+            self.__lookup(target, "_modules")
         self.get_submodule(path).add_module(name, module)
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
-        parameter: Parameter = self._lookup(target, "_parameters")
+        parameter: Parameter = self.__lookup(target, "_parameters")
         return parameter
 
     def get_buffer(self, target: str) -> Tensor:
         """The buffer at a dotted path."""
-        buffer: Tensor = self._lookup(target, "_buffers")
+        buffer: Tensor = self.__lookup(target, "_buffers")
         return buffer
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
@@ -400,7 +401,7 @@ class Module:
         """Convert floating-point tensors to bfloat16."""
         return self._floats_to(sampan.bfloat16)
 
-    def _add_hook(self, hook: Hook, prepend: bool) -> RemovableHandle:
+    def __add_hook(self, hook: Hook, prepend: bool) -> RemovableHandle:
         self._has_had_hooks = True
         return add_hook(getattr(self, hook.table), hook, prepend)
 
@@ -408,7 +409,7 @@ class Module:
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, args[, kwargs])` before `forward`; a result replaces the inputs."""
-        return self._add_hook(Hook("_forward_pre_hooks", hook, with_kwargs), prepend)
+        return self.__add_hook(Hook("_forward_pre_hooks", hook, with_kwargs), prepend)
 
     def register_forward_hook(
         self,
@@ -419,23 +420,23 @@ class Module:
         always_call: bool = False,
     ) -> RemovableHandle:
         """Call `hook(module, args[, kwargs], output)` after `forward`; a result replaces output."""
-        return self._add_hook(Hook("_forward_hooks", hook, with_kwargs, always_call), prepend)
+        return self.__add_hook(Hook("_forward_hooks", hook, with_kwargs, always_call), prepend)
 
     def register_full_backward_pre_hook(
         self, hook: Callable[..., Any], prepend: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, grad_output)` in backward; a result replaces grad_output."""
-        return self._add_hook(Hook("_backward_pre_hooks", hook), prepend)
+        return self.__add_hook(Hook("_backward_pre_hooks", hook), prepend)
 
     def register_full_backward_hook(
         self, hook: Callable[..., Any], prepend: bool = False
     ) -> RemovableHandle:
         """Call `hook(module, grad_input, grad_output)`; a result replaces grad_input."""
-        return self._add_hook(Hook("_backward_hooks", hook), prepend)
+        return self.__add_hook(Hook("_backward_hooks", hook), prepend)
 
     def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """`register_full_backward_hook`, with copies that allow writes to inputs and outputs."""
-        return self._add_hook(Hook("_backward_hooks", hook, copies=True), False)
+        return self.__add_hook(Hook("_backward_hooks", hook, copies=True), False)
 
     def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before `state_dict`."""

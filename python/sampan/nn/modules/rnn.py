@@ -111,8 +111,13 @@ class RNNBase(_Recurrent):
     @property
     def all_weights(self) -> list[list[Tensor]]:
         """The parameters of each layer and direction."""
+        return [[getattr(self, name) for name in names] for names in self._all_weights]
+
+    @property
+    def _all_weights(self) -> list[list[str]]:
+        """The names of `all_weights`, by which programs set the forget gate's bias."""
         suffixes = (suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer))
-        return [[w for w in self._weights(suffix) if w is not None] for suffix in suffixes]
+        return [[w + suffix for w in _WEIGHTS if hasattr(self, w + suffix)] for suffix in suffixes]
 
     def flatten_parameters(self) -> None:
         """Nothing to do: no kernel here needs the weights in one block."""
