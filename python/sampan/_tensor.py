@@ -270,7 +270,7 @@ class Tensor(_C.TensorBase):
         """This tensor in a dtype; with none, the name of its type, such as 'sampan.FloatTensor'."""
         if dtype is None:
             kind = _TYPE_NAMES.get(self.dtype, self.dtype._name.capitalize())
-            return f"sampan.{'cuda.' * self.is_cuda}{kind}Tensor"
+            return f"{self.dtype._package}.{'cuda.' * self.is_cuda}{kind}Tensor"
         if dtype is Tensor:
             return self.to(sampan.get_default_device(), _C.get_default_dtype(), non_blocking)
         if isinstance(dtype, str):

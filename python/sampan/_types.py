@@ -60,12 +60,14 @@ class _Constant:
     """An object that exists once, under its name in the package."""
 
     __module__ = "sampan"
+    # The name that printing uses. It is "torch" once a program has imported Sampan as that.
+    _package = "sampan"
 
     def __init__(self, name: str) -> None:
         self._name = name
 
     def __repr__(self) -> str:
-        return f"sampan.{self._name}"
+        return f"{self._package}.{self._name}"
 
     def __reduce__(self) -> str:
         return self._name
@@ -120,7 +122,7 @@ class Size(tuple[builtins.int, ...]):
         return math.prod(self)
 
     def __repr__(self) -> str:
-        return f"sampan.Size({list(self)})"
+        return f"{_Constant._package}.Size({list(self)})"
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> builtins.int: ...
@@ -186,7 +188,7 @@ def _results_class(name: str, fields: str) -> Any:
 
     def describe(results: Any) -> str:
         lines = ",\n".join(f"{field}={value!r}" for field, value in results._asdict().items())
-        return f"sampan.return_types.{name}(\n{lines})"
+        return f"{_Constant._package}.return_types.{name}(\n{lines})"
 
     members = {"__slots__": (), "__reduce__": reduce, "__repr__": describe, "__module__": "sampan"}
     base = collections.namedtuple(name, fields)  # type: ignore[misc]

@@ -158,3 +158,16 @@ def test_any_object_is_saved_but_only_a_trusted_one_is_loaded(tmp_path):
         assert loaded[0].weight.equal(model.weight) and loaded[1] == settings
     """
     run(tmp_path, source)
+
+
+def test_types_print_under_the_name_that_was_imported(tmp_path):
+    source = """
+        import torch
+
+        x = torch.ones(1, dtype=torch.int32)
+        print(x, x.shape, x.type(), x.layout, repr(x.max(0)).split("(")[0])
+    """
+    assert run(tmp_path, source) == (
+        "tensor([1], dtype=torch.int32) torch.Size([1]) torch.IntTensor torch.strided "
+        "torch.return_types.max\n"
+    )

@@ -85,6 +85,8 @@ def _fill_package(package: ModuleType, real: ModuleType) -> None:
     vars(package).update(vars(real) | vars(package))
     vars(package).update(__getattr__=forward, __version__=Version(VERSIONS[alias]))
     if alias == "torch":
+        # Programs compare and parse `str(dtype)` and `type()`.
+        real._types._Constant._package = alias
         # Programs save their settings with their weights, and must not lose a run over that.
         vars(package)["save"] = functools.partial(real.save, _strict=False)
 
