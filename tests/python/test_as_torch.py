@@ -171,3 +171,37 @@ def test_types_print_under_the_name_that_was_imported(tmp_path):
         "tensor([1], dtype=torch.int32) torch.Size([1]) torch.IntTensor torch.strided "
         "torch.return_types.max\n"
     )
+
+
+def test_names_that_programs_take_from_pytorchs_insides(tmp_path):
+    source = """
+        from torch.cuda.amp.grad_scaler import GradScaler
+        from torch.utils.data._utils.collate import default_collate
+        import pytest, torch, torch._inductor.config as config, torch.nn.parallel.distributed
+        from torch.distributions.utils import _standard_normal
+        from torch.functional import F, einsum
+        from torch.nn.init import _calculate_correct_fan
+        from torch.nn.modules.loss import TripletMarginLoss
+        from torch.nn.modules.module import _addindent
+        from torch.nn.modules.utils import _ntuple
+        from torch.nn.utils.weight_norm import weight_norm
+        from torchvision.datasets.mnist import MNIST
+        from torchvision.transforms import transforms
+
+        config.triton.cudagraphs = torch._dynamo.config.suppress_errors = True
+        assert torch.nn.utils.weight_norm is weight_norm and callable(weight_norm)
+        assert torch.utils.data._utils.collate.default_collate is default_collate
+        assert F is torch.nn.functional and transforms.ToTensor
+        assert _standard_normal((2,), torch.float64, "cpu").dtype == torch.float64
+        assert _calculate_correct_fan(torch.ones(2, 3, 5), "fan_out") == 10
+        assert (_ntuple(3)(1), _addindent("a\\nb", 2)) == ((1, 1, 1), "a\\n  b")
+        with pytest.raises(AssertionError, match="why"):
+            torch._assert(False, "why")
+
+        xs = [torch.tensor([3.0, 4.0]), torch.tensor([1.0])]
+        assert [float(norm) for norm in torch._foreach_norm(xs)] == [5, 1]
+        torch._foreach_mul_(xs, [1, 2])
+        torch._foreach_addcmul_(xs, xs, xs, -1)
+        assert [x.tolist() for x in xs] == [[-6, -12], [-2]]
+    """
+    run(tmp_path, source)

@@ -19,13 +19,32 @@ from sampan._as_torch._version import VERSIONS, Version
 # The first prefix that fits an alias gives the module that it stands for.
 _TARGETS = {
     "torch._dynamo.eval_frame": "sampan.compiler._compile",
+    "torch._dynamo.config": "sampan._as_torch._inductor.config",
     "torch._dynamo": "sampan._as_torch._dynamo",
+    "torch._inductor": "sampan._as_torch._inductor",
+    "torch.functional": "sampan._as_torch._functional",
     "torch.mps": "sampan._as_torch._absent_device",
     "torch.xpu": "sampan._as_torch._absent_device",
     "torch.utils._pytree": "sampan._as_torch._pytree",
     "torch.version": "sampan._as_torch._version",
     "torch": "sampan",
     "torchvision": "sampan.vision",
+}
+
+# Modules of PyTorch's that programs import from, by the one of Sampan's that has their names.
+_MERGED = {
+    "torch.cuda": "torch.cuda.memory torch.cuda.random",
+    "torch.cuda.amp": "torch.cuda.amp.autocast_mode torch.cuda.amp.grad_scaler",
+    "torch.nn.modules.pixelshuffle": "torch.nn.modules.fold",
+    "torch.nn.parallel": "torch.nn.parallel.data_parallel torch.nn.parallel.distributed",
+    "torch.nn.utils": "torch.nn.utils.spectral_norm torch.nn.utils.weight_norm",
+    "torch.optim": "torch.optim.adamax torch.optim.asgd torch.optim.nadam torch.optim.radam "
+    "torch.optim.rprop torch.optim.sparse_adam",
+    "torch.utils.data": "torch.utils.data._utils torch.utils.data._utils.collate",
+    "torch.utils.tensorboard": "torch.utils.tensorboard.writer",
+    "torchvision.datasets": "torchvision.datasets.cifar torchvision.datasets.mnist",
+    "torchvision.models.mobilenet": "torchvision.models.mobilenetv2",
+    "torchvision.transforms": "torchvision.transforms.transforms",
 }
 
 
@@ -46,8 +65,12 @@ def _exists(real: str) -> bool:
 
 def _stand_in(alias: str, name: str) -> Any:
     """An attribute that Sampan's own module does not have."""
-    if f"{alias}.{name}" in _private.NAMES:
-        return _private.NAMES[f"{alias}.{name}"]
+    if (found := _private.find(alias, name)) is not None:
+        return found
+    # `_utils` and `_utils.collate` are both their parent.
+    for inner in name, f"_utils.{name}":
+        if f"{alias}.{inner}" in sys.modules:
+            return sys.modules[f"{alias}.{inner}"]
     if (placeholder := _placeholders.find(alias, name)) is not None:
         return placeholder
     if f"{alias}.{name}" in _TARGETS or _placeholders.has_module(f"{alias}.{name}"):
@@ -67,7 +90,8 @@ def _register_loaded() -> None:
         if name.startswith("sampan.") and "._" not in name:
             alias = _renamed(name, "sampan.vision", "torchvision") or "torch" + name[6:]
             if "." in alias and alias.partition(".")[0] in sys.modules:
-                sys.modules.setdefault(alias, module)
+                for each in alias, *_MERGED.get(alias, "").split():
+                    sys.modules.setdefault(each, module)
                 _explain_missing(module, alias)
 
 
