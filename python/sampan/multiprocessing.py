@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,33 @@ from typing import Any
 from sampan._sharing import SharingPickler
 from sampan.distributed._launch import launch_command
 
-__all__ = ["ProcessContext", "ProcessExitedException", "ProcessRaisedException", "spawn"]
+__all__ = [
+    "ProcessContext",
+    "ProcessExitedException",
+    "ProcessRaisedException",
+    "get_sharing_strategy",
+    "set_sharing_strategy",
+    "spawn",
+]
 
 
 def __getattr__(name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
     return getattr(multiprocessing, name)
+
+
+def get_sharing_strategy() -> str:
+    """How shared tensors reach another process: always by "file_descriptor"."""
+    return "file_descriptor"
+
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """Takes "file_descriptor", and warns that "file_system" is not used."""
+    if new_strategy == "file_system":
+        warnings.warn("set_sharing_strategy: each shared storage keeps a file open", stacklevel=2)
+    elif new_strategy != get_sharing_strategy():
+        raise ValueError(f"set_sharing_strategy: there is no strategy called {new_strategy!r}")
 
 
 class ProcessRaisedException(Exception):

@@ -226,3 +226,23 @@ def test_a_gradient_given_by_its_older_name_trains():
 
 def test_tensor_stands_for_the_default_type():
     assert_close(torch.arange(2).type(torch.Tensor), torch.tensor([0.0, 1.0]))
+
+
+def test_switches_that_programs_set_as_they_start():
+    matmul = torch.backends.cuda.matmul
+    for precision in "tf32", "ieee":
+        matmul.fp32_precision = precision
+        assert matmul.allow_tf32 == (precision == "tf32")
+    states = torch.cuda.get_rng_state_all()
+    torch.cuda.set_rng_state_all(states)
+    assert len(states) == torch.cuda.device_count()
+    assert not torch.backends.mkldnn.is_available()
+    with pytest.warns(UserWarning, match="file open"):
+        torch.multiprocessing.set_sharing_strategy("file_system")
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_older_profiler(enabled):
+    with torch.autograd.profiler.profile(enabled, use_cuda=False) as run:
+        torch.ones(1)
+    assert bool(run.key_averages()) == enabled

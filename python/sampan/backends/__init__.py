@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Iterator
 
 from sampan import _C
-from sampan.backends import cuda, cudnn, mps
+from sampan.backends import cuda, cudnn, mkldnn, mps
 
-__all__ = ["cuda", "cudnn", "mps", "primitives_only"]
+__all__ = ["cuda", "cudnn", "mkldnn", "mps", "primitives_only"]
 
 
 @contextlib.contextmanager

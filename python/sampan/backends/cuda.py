@@ -25,6 +25,19 @@ class _Matmul:
     def allow_tf32(self, allowed: bool) -> None:
         _C._allow_tf32(bool(allowed))
 
+    @property
+    def fp32_precision(self) -> str:
+        """`allow_tf32`, as "tf32" or "ieee"."""
+        return "tf32" if self.allow_tf32 else "ieee"
+
+    @fp32_precision.setter
+    def fp32_precision(self, precision: str) -> None:
+        if precision not in ("ieee", "none", "tf32"):
+            raise RuntimeError(
+                f"fp32_precision must be 'ieee', 'none' or 'tf32', not {precision!r}"
+            )
+        self.allow_tf32 = precision == "tf32"
+
 
 matmul = _Matmul()
 
