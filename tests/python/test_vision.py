@@ -210,6 +210,8 @@ def test_mnist_is_downloaded_checked_and_kept(served, monkeypatch, tmp_path):
     served[labels] = files[labels]
     image, label = datasets.MNIST(tmp_path, False, download=True)[3]
     assert np.array_equal(image, PIXELS[3]) and label == PIXELS[3, 0, 0]
+    older = datasets.MNIST(tmp_path, False)
+    assert np.array_equal(older.test_data, PIXELS) and older.test_labels[3] == label
     for damaged in b"", idx(PIXELS)[:-1], idx(PIXELS[0]), idx(PIXELS[:5]):
         (tmp_path / "MNIST/raw" / images[:-3]).write_bytes(damaged)
         with pytest.raises(ValueError, match=str(tmp_path)):
@@ -269,3 +271,29 @@ def test_weights_are_checked_by_their_name(served):
     assert kind.DEFAULT.transforms()(IMAGE).shape == (3, 224, 224)
     with pytest.raises(RuntimeError, match="checksum"):
         kind.OTHER.get_state_dict()
+
+
+def test_one_fill_value_serves_every_channel():
+    assert F.pad(IMAGE, 1, (7,)).getpixel((0, 0)) == (7, 7, 7)
+
+
+def test_steps_that_programs_call_themselves():
+    assert F.to_grayscale(IMAGE) == IMAGE.convert("L") and F.get_image_num_channels(IMAGE) == 3
+    assert F.erase(torch.ones(1, 2, 2), 1, 0, 1, 1, 5).tolist() == [[[1, 1], [5, 1]]]
+    assert transforms.RandomRotation.get_params((3, 3)) == 3
+    drawn = transforms.RandomAffine.get_params((3, 3), None, (2, 2), (4, 4), (5, 5))
+    assert drawn == (3, (0, 0), 2, (4, 0))
+    assert models.resnet.conv3x3(1, 2, dilation=2)(torch.ones(1, 4, 4)).shape == (2, 4, 4)
+
+
+def test_image_files(tmp_path):
+    files, path = torch.vision.io, tmp_path / "a.png"
+    IMAGE.save(path)
+    for pixels in files.read_image(path), files.decode_image(files.read_file(path), "RGB"):
+        assert np.array_equal(pixels.permute(1, 2, 0), PIXELS)
+    assert np.array_equal(files.read_image(path, files.ImageReadMode.GRAY)[0], IMAGE.convert("L"))
+    files.write_png(TENSOR.flip(1), path)
+    with Image.open(path) as written:
+        assert np.array_equal(written, PIXELS[::-1])
+    with pytest.raises(RuntimeError, match="float32"):
+        files.write_jpeg(TENSOR.float(), path)

@@ -27,7 +27,6 @@ _NAMES = {
     "torch.fx": "GraphModule Proxy",
     "torch.nn.attention.flex_attention": "BlockMask _DEFAULT_SPARSE_BLOCK_SIZE create_block_mask "
     "flex_attention",
-    "torchvision.io": "",
 }
 
 # These only describe a DTensor's layout, and libraries keep tables of them.

@@ -99,13 +99,23 @@ class MNIST(_Benchmark):
     def _read(self, download: bool) -> None:
         def read(kind: str, rank: int) -> Tensor:
             name = f"{'train' if self.train else 't10k'}-{kind}-idx{rank}-ubyte"
-            path = Path(self.root, type(self).__name__, "raw", name)
+            path = Path(self.raw_folder, name)
             return _read_idx(
                 path if path.exists() else self._archive(path.with_suffix(".gz"), download), rank
             )
 
         self.classes = self._names.split(",")
         self.data, self.targets = read("images", 3), read("labels", 1).long()
+
+    @property
+    def raw_folder(self) -> str:
+        """Where the files are."""
+        return str(Path(self.root, type(self).__name__, "raw"))
+
+    train_data = test_data = property(lambda self: self.data, doc="The older name of `data`.")
+    train_labels = test_labels = property(
+        lambda self: self.targets, doc="The older name of `targets`."
+    )
 
 
 class FashionMNIST(MNIST):

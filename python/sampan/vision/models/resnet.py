@@ -37,6 +37,18 @@ def _conv(
     return nn.Conv2d(inputs, outputs, size, stride, size // 2 * dilation, dilation, groups, False)
 
 
+def conv1x1(in_planes: int, out_planes: int, stride: int = 1) -> nn.Conv2d:
+    """A pointwise convolution without a bias."""
+    return _conv(in_planes, out_planes, 1, stride)
+
+
+def conv3x3(
+    in_planes: int, out_planes: int, stride: int = 1, groups: int = 1, dilation: int = 1
+) -> nn.Conv2d:
+    """A padded convolution without a bias."""
+    return _conv(in_planes, out_planes, 3, stride, groups, dilation)
+
+
 class _Block(nn.Module):
     expansion = 1
 

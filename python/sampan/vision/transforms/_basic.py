@@ -23,6 +23,7 @@ __all__ = [
     "center_crop",
     "convert_image_dtype",
     "crop",
+    "erase",
     "get_image_size",
     "hflip",
     "normalize",
@@ -32,6 +33,7 @@ __all__ = [
     "resized_crop",
     "rgb_to_grayscale",
     "rotate",
+    "to_grayscale",
     "to_pil_image",
     "to_tensor",
     "vflip",
@@ -219,7 +221,9 @@ def pad(img: _Image, padding: _Sizes, fill: _Fill = 0, padding_mode: str = "cons
 
 
 def _colour(image: Image.Image, fill: _Fill) -> Any:
-    values = list(fill) if isinstance(fill, Sequence) else [fill or 0] * len(image.getbands())
+    values = list(fill) if isinstance(fill, Sequence) else [fill or 0]
+    if len(values) == 1:
+        values *= len(image.getbands())
     return values[0] if image.mode == "F" else tuple(map(int, values))
 
 
@@ -318,6 +322,22 @@ def rgb_to_grayscale(img: _Image, num_output_channels: int = 1) -> Any:
         red, green, blue = img.split(1, -3)
         img = (0.2989 * red + 0.587 * green + 0.114 * blue).to(img.dtype)
     return sampan.cat([img] * num_output_channels, -3)
+
+
+def to_grayscale(img: Image.Image, num_output_channels: int = 1) -> Any:
+    """The older `rgb_to_grayscale`."""
+    return rgb_to_grayscale(img, num_output_channels)
+
+
+def erase(
+    img: Tensor, i: int, j: int, h: int, w: int, v: Tensor | float, inplace: bool = False
+) -> Tensor:
+    """Writes `v` to the `h` rows from `i` and the `w` columns from `j`."""
+    if not isinstance(img, Tensor):
+        raise TypeError(f"erase needs a Tensor, got {type(img).__name__}")
+    img = img if inplace else img.clone()
+    img[..., i : i + h, j : j + w] = v
+    return img
 
 
 def _enhance(img: _Image, factor: float, enhancer: Any, plain: Callable[[Tensor], Any]) -> Any:

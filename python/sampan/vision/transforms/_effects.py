@@ -44,6 +44,7 @@ __all__ = [
     "five_crop",
     "gaussian_blur",
     "get_dimensions",
+    "get_image_num_channels",
     "invert",
     "perspective",
     "posterize",
@@ -56,6 +57,11 @@ def get_dimensions(img: _Image) -> list[int]:
     """The channels, the height and the width."""
     channels = (1, *img.shape)[-3] if isinstance(img, Tensor) else len(img.getbands())
     return [channels, *get_image_size(img)[::-1]]
+
+
+def get_image_num_channels(img: _Image) -> int:
+    """The number of channels."""
+    return get_dimensions(img)[0]
 
 
 def five_crop(img: _Image, size: _Sizes) -> tuple[Any, ...]:

@@ -234,10 +234,14 @@ class RandomRotation(_Transform):
             degrees=limits, interpolation=interpolation, expand=expand, center=center, fill=fill
         )
 
+    @staticmethod
+    def get_params(degrees: _Range) -> float:
+        """A random angle."""
+        return _uniform(*degrees)
+
     def forward(self, img: _Image) -> Any:
-        return F.rotate(
-            img, _uniform(*self.degrees), self.interpolation, self.expand, self.center, self.fill
-        )
+        angle = self.get_params(self.degrees)
+        return F.rotate(img, angle, self.interpolation, self.expand, self.center, self.fill)
 
 
 class ColorJitter(_Transform):

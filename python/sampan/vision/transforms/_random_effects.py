@@ -57,13 +57,25 @@ class RandomAffine(_Transform):
         super().__init__(degrees=_limits(degrees), translate=translate, scale=scale, shear=shear)
         self._keep(interpolation=interpolation, fill=fill, center=center)
 
-    def forward(self, img: _Image) -> Any:
-        reach = zip(self.translate or (0, 0), F.get_image_size(img), strict=True)
-        shift = [round(_uniform(-share, share) * size) for share, size in reach]
-        slants = [*_limits(self.shear or 0), 0, 0]
+    @staticmethod
+    def get_params(
+        degrees: _Range,
+        translate: _Range | None,
+        scale_ranges: _Range | None,
+        shears: float | _Range | None,
+        img_size: Sequence[int],
+    ) -> tuple[float, tuple[int, ...], float, tuple[float, float]]:
+        """The angle, shift, scale and shear of a random `affine` for a width and a height."""
+        reach = zip(translate or (0, 0), img_size, strict=True)
+        shift = tuple(round(_uniform(-share, share) * size) for share, size in reach)
+        slants = [*_limits(shears or 0), 0, 0]
         shear = _uniform(*slants[:2]), _uniform(*slants[2:4])
-        angle, scale = _uniform(*self.degrees), _uniform(*self.scale or (1, 1))
-        return F.affine(img, angle, shift, scale, shear, self.interpolation, self.fill, self.center)
+        return _uniform(*degrees), shift, _uniform(*scale_ranges or (1, 1)), shear
+
+    def forward(self, img: _Image) -> Any:
+        size = F.get_image_size(img)
+        drawn = self.get_params(self.degrees, self.translate, self.scale, self.shear, size)
+        return F.affine(img, *drawn, self.interpolation, self.fill, self.center)
 
 
 class RandomPerspective(_Sometimes):
