@@ -34,6 +34,25 @@ class SparseTensor:
         """The shape, or the size of one dimension."""
         return self.shape if dim is None else self.shape[dim]
 
+    @property
+    def requires_grad(self) -> bool:
+        """Whether the values do."""
+        return self._data.requires_grad
+
+    def requires_grad_(self, requires_grad: bool = True) -> SparseTensor:
+        """Set whether the values require grad. Their gradient is `_values().grad`."""
+        if requires_grad != self.requires_grad:
+            self._data = self._data.detach().requires_grad_(requires_grad)
+        return self
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether the values are on a CUDA or HIP device."""
+        return self._data.is_cuda
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
     def _nnz(self) -> int:
         return len(self._data)
 
@@ -90,6 +109,17 @@ class SparseTensor:
         self._require_matrix("t")
         return SparseTensor(self._coordinates.flip(0), self._data, self.shape[::-1])
 
+    T = property(t)
+
+    def transpose(self, dim0: int, dim1: int) -> SparseTensor:
+        """This tensor with two of its sparse dimensions exchanged."""
+        order, sparse = list(range(self.ndim)), len(self._coordinates)
+        if max(order[dim0], order[dim1]) >= sparse:
+            raise NotImplementedError(f"transpose: only the first {sparse} dimensions are sparse")
+        order[dim0], order[dim1] = order[dim1], order[dim0]
+        shape = [self.shape[dim] for dim in order]
+        return SparseTensor(self._coordinates[order[:sparse]], self._data, shape)
+
     def mm(self, mat2: Tensor) -> Tensor:
         """The product with a dense matrix."""
         self._require_matrix("mm")
@@ -99,20 +129,70 @@ class SparseTensor:
         terms = mat2.index_select(0, columns) * self._data[:, None]
         return terms.new_zeros(self.shape[0], mat2.shape[1]).index_add_(0, rows, terms)
 
-    __matmul__ = matmul = mm
+    def mv(self, vec: Tensor) -> Tensor:
+        """The product with a dense vector."""
+        return self.mm(vec.unsqueeze(-1)).squeeze(1)
+
+    def matmul(self, other: Tensor) -> Tensor:
+        """The product with a dense matrix or vector."""
+        return self.mv(other) if other.ndim == 1 else self.mm(other)
+
+    __matmul__ = matmul
 
     def _with_values(self, values: Tensor) -> SparseTensor:
         return SparseTensor(self._coordinates, values, self.shape, self._coalesced)
 
     def __mul__(self, factor: Tensor | complex) -> SparseTensor:
-        if isinstance(factor, SparseTensor) or (isinstance(factor, Tensor) and factor.ndim):
-            raise NotImplementedError("a sparse tensor can be scaled only by one number")
+        if isinstance(factor, SparseTensor):
+            raise NotImplementedError("a sparse tensor can be scaled only by a number or a Tensor")
+        if isinstance(factor, Tensor) and factor.ndim:
+            factor = factor.expand(self.shape)[self._coordinates.unbind()]
         return self._with_values(self._data * factor)
 
     __rmul__ = __mul__
 
+    def __truediv__(self, divisor: Tensor | complex) -> SparseTensor:
+        if getattr(divisor, "ndim", 0):
+            raise NotImplementedError("a sparse tensor can be divided only by one number")
+        return self._with_values(self._data / divisor)
+
+    def __neg__(self) -> SparseTensor:
+        return self._with_values(-self._data)
+
+    def __add__(self, other: SparseTensor | Tensor) -> Any:
+        if isinstance(other, Tensor):
+            return self.to_dense() + other
+        if not isinstance(other, SparseTensor):
+            return NotImplemented
+        if other.shape != self.shape:
+            raise RuntimeError(f"add: {self} and {other} differ in shape")
+        places = sampan.cat([self._coordinates, other._coordinates], 1)
+        return SparseTensor(places, sampan.cat([self._data, other._data]), self.shape).coalesce()
+
+    __radd__ = __add__
+
+    def __sub__(self, other: SparseTensor | Tensor) -> Any:
+        return self + -other
+
+    def __rsub__(self, other: Tensor) -> Any:
+        return -self + other
+
     def __rmatmul__(self, other: Tensor) -> Tensor:
-        return self.t().mm(other.t()).t()
+        rows = self.t().mm(other.reshape(-1, other.size(-1)).t()).t()
+        return rows.reshape(*other.shape[:-1], self.shape[1])
+
+    def sum(self, dim: int | Sequence[int] | None = None) -> Any:
+        """See `sampan.sparse.sum`."""
+        return sum(self, dim)
+
+    def clone(self) -> SparseTensor:
+        """A copy."""
+        places, values = self._coordinates.clone(), self._data.clone()
+        return SparseTensor(places, values, self.shape, self._coalesced)
+
+    def to_sparse(self) -> SparseTensor:
+        """This tensor, which is sparse already."""
+        return self
 
     def dim(self) -> int:
         """The number of dimensions."""
@@ -134,14 +214,26 @@ class SparseTensor:
         """This tensor as float32."""
         return self.to(_types.float32)
 
+    def double(self) -> SparseTensor:
+        """This tensor as float64."""
+        return self.to(_types.float64)
+
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        """Lets `sampan.mm`, `sampan.matmul` and `sampan.t` take a sparse matrix."""
-        if kwargs or func.__name__ not in ("matmul", "mm", "t"):
+        """Lets the products, `linear`, `sum` and the transposes take a sparse operand."""
+        name = func.__name__
+        if name == "addmm" and len(args) == 3 and isinstance(args[1], cls):
+            return addmm(*args, **kwargs or {})
+        if kwargs:
             return NotImplemented
-        if isinstance(args[0], cls):
-            return getattr(args[0], func.__name__)(*args[1:])
-        return args[1].__rmatmul__(args[0])
+        if not isinstance(args[0], cls):
+            return args[1].__rmatmul__(args[0]) if name in ("matmul", "mm") else NotImplemented
+        if name == "linear":
+            product, bias = args[0].mm(args[1].t()), (*args, None)[2]
+            return product if bias is None else product + bias
+        if name in ("matmul", "mm", "mv", "sum", "t", "transpose"):
+            return getattr(args[0], name)(*args[1:])
+        return NotImplemented
 
 
 def mm(mat1: SparseTensor | Tensor, mat2: Tensor) -> Tensor:
@@ -184,8 +276,14 @@ def sparse_coo_tensor(
     *,
     dtype: _types.dtype | None = None,
     device: _C.device | str | None = None,
+    requires_grad: bool = False,
+    check_invariants: bool | None = None,
+    is_coalesced: bool | None = None,
 ) -> SparseTensor:
-    """A sparse tensor with each of `values` at the coordinates in one column of `indices`."""
+    """A sparse tensor with each of `values` at the coordinates in one column of `indices`.
+
+    The coordinates are always checked against `size`. `is_coalesced` is taken on trust.
+    """
     data = sampan.as_tensor(values, dtype, device)
     places = sampan.as_tensor(indices, sampan.int64, data.device)
     if places.ndim != 2 or places.shape[1:] != data.shape[:1]:
@@ -201,4 +299,5 @@ def sparse_coo_tensor(
             f"sparse_coo_tensor: the indices are negative, or with values of shape "
             f"{list(data.shape)} they do not fit size {list(shape)}"
         )
-    return SparseTensor(places, data, shape)
+    result = SparseTensor(places, data, shape, bool(is_coalesced))
+    return result.requires_grad_() if requires_grad else result

@@ -246,3 +246,39 @@ def test_the_older_profiler(enabled):
     with torch.autograd.profiler.profile(enabled, use_cuda=False) as run:
         torch.ones(1)
     assert bool(run.key_averages()) == enabled
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda a, x: (a + a.T * 2 - a.transpose(-1, 0) / 4).to_dense(),
+        lambda a, x: (a * x[0]).to_dense(),
+        lambda a, x: x + a,
+        lambda a, x: x - a,
+        lambda a, x: a @ x[0],
+        lambda a, x: x.expand(3, 2, 2) @ a,
+        lambda a, x: torch.addmm(x, a, x, beta=2),
+        lambda a, x: torch.nn.functional.linear(a, x, x[0]),
+        lambda a, x: torch.sum(a.clone().double()),
+    ],
+)
+def test_sparse_arithmetic_is_the_dense(formula):
+    dense, x = torch.tensor([[0.0, 2.0], [3.0, 5.0]]), torch.tensor([[1.0, -2.0], [4.0, 7.0]])
+    assert_close(formula(dense.to_sparse(), x), formula(dense, x))
+
+
+def test_a_function_saves_a_sparse_tensor():
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            a = torch.sparse_coo_tensor([[0], [1]], [3.0], (2, 2), is_coalesced=True)
+            ctx.save_for_backward(x, a)
+            return a @ x
+
+        @staticmethod
+        def backward(ctx, grad):
+            return ctx.saved_tensors[1].t() @ grad
+
+    x = torch.ones(2, requires_grad=True)
+    Product.apply(x).sum().backward()
+    assert x.grad.tolist() == [0, 3]

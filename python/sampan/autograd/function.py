@@ -23,6 +23,7 @@ class FunctionCtx:
         )
         self._saved_for_forward: tuple[Any, ...] = ()
         self._saved: tuple[Any, ...] = ()
+        self._sparse: dict[int, Any] = {}
         self._dirty: tuple[Tensor, ...] = ()
         self._non_differentiable: tuple[Tensor, ...] = ()
         self._materialize = True
@@ -30,13 +31,24 @@ class FunctionCtx:
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
         """In `backward`, what `save_for_backward` was given."""
-        return self._saved
+        if not self._sparse:
+            return self._saved
+        return tuple(
+            self._sparse[i]._with_values(x) if i in self._sparse else x
+            for i, x in enumerate(self._saved)
+        )
 
     saved_variables = saved_tensors
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `backward`, which raises if they have been overwritten by then."""
-        self._saved = tensors
+        self._saved, self._sparse = tensors, {}
+        given: Any
+        for i, given in enumerate(tensors):
+            if not isinstance(given, Tensor) and getattr(given, "is_sparse", False):
+                # The graph keeps only dense tensors, so it gets the values.
+                self._sparse[i] = given.detach()
+                self._saved = (*self._saved[:i], given._values(), *tensors[i + 1 :])
 
     def save_for_forward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `jvp`, which reads them from `saved_tensors`."""
@@ -202,7 +214,7 @@ class _Transformed:
         self, inputs: Sequence[Any], outputs: Sequence[Any], tangents: Sequence[Any]
     ) -> list[Tensor | None]:
         ctx, _, _ = self._set_up(inputs, outputs)
-        ctx._saved = ctx._saved_for_forward
+        ctx._saved, ctx._sparse = ctx._saved_for_forward, {}
         if ctx._materialize:
             tangents = [
                 x.new_zeros(x.shape) if t is None and x is not None else t
