@@ -65,7 +65,7 @@ def find(alias: str, name: str) -> Any:
         method = {"maximum_": "clamp_min_", "minimum_": "clamp_max_"}.get(method, method)
         return functools.partial(_for_each, method) if hasattr(Tensor, method) else None
     # PyTorch divides its layers among files in another way.
-    if alias.startswith("torch.nn.modules.") and name in nn.modules.__all__:
+    if alias.startswith("torch.nn.modules.") and isinstance(vars(nn.modules).get(name), type):
         return getattr(nn.modules, name)
     return _NAMES.get(f"{alias}.{name}")
 
