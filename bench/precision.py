@@ -1,6 +1,7 @@
 """What quantized weights gain in decoding and lose in perplexity, on the pretrained examples.
 
-`report` starts this file again for each model and width: precision.py RUNNER MODEL BITS.
+With 4 bits, the head keeps 8. `report` starts this file again for each model and width:
+precision.py RUNNER MODEL BITS.
 """
 
 import itertools
@@ -27,8 +28,10 @@ def measure(runner, name, bits):
 
     cases = load_cases(runner)
     model, tokenizer = generate.load(name), hub.read_tokenizer(name)
+    if bits == "4":
+        cases.nn.quantization.quantize(model, 4, skip=["lm_head"])
     if bits != "32":
-        cases.nn.quantization.quantize(model, int(bits))
+        cases.nn.quantization.quantize(model, 8)
     ends = [time.perf_counter() for _ in model.generate(tokenizer.encode(PROMPT).ids, TOKENS)]
     seconds = statistics.median(after - before for before, after in itertools.pairwise(ends))
 

@@ -142,10 +142,12 @@ class Collector {
       end_at(depth, DType::Int64);
       values_.emplace_back(size->value());
     } else if (is_tensor(object)) {
-      add_tensor(unwrap(object), depth);
+      // Inside a sequence, a tensor of one element is a number, whatever its shape.
+      const Tensor& tensor = unwrap(object);
+      add_tensor(tensor, depth, depth > 0 && tensor.count() == 1);
     } else if (PyObject_CheckBuffer(object) != 0 && !PyBytes_Check(object) &&
                !PyUnicode_Check(object)) {
-      add_tensor(from_buffer(object, true), depth);
+      add_tensor(from_buffer(object, true), depth, false);
     } else {
       SAMPAN_CHECK(PySequence_Check(object) != 0 && !PyUnicode_Check(object), TypeError,
                    "expected numbers or sequences of them, but got {}", type_name(object));
@@ -176,9 +178,11 @@ class Collector {
   }
 
  private:
-  void add_tensor(const Tensor& tensor, size_t depth) {
+  void add_tensor(const Tensor& tensor, size_t depth, bool is_number) {
     require_values(tensor, "tensor");
-    for (const int64_t size : tensor.extents()) note_size(depth++, size);
+    if (!is_number) {
+      for (const int64_t size : tensor.extents()) note_size(depth++, size);
+    }
     end_at(depth, tensor.dtype());
     for_each_value(tensor, [&](Scalar value) {
       const bool wrapped = tensor.dtype() == DType::UInt64 && value.to<int64_t>() < 0 &&

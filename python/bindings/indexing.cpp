@@ -51,14 +51,28 @@ Subscript parse_item(PyObject* item) {
   return index.count() == 0 && is_floating(index.dtype()) ? to(index, DType::Int64) : index;
 }
 
+/// PyTorch reads a short list as a tuple if it holds more than numbers.
+bool stands_for_tuple(PyObject* index) {
+  constexpr Py_ssize_t kLongest = 31;
+  if (!PyList_Check(index) || PyList_Size(index) > kLongest) return false;
+  for (const nb::handle handle : nb::borrow<nb::list>(index)) {
+    PyObject* item = handle.ptr();
+    if (is_tensor(item) || is_array_like(item) || PySlice_Check(item) || item == Py_None ||
+        item == Py_Ellipsis) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Subscripts parse(PyObject* index) {
   Subscripts subscripts;
-  if (!PyTuple_Check(index)) {
+  if (!PyTuple_Check(index) && !stands_for_tuple(index)) {
     subscripts.push_back(parse_item(index));
     return subscripts;
   }
-  for (const nb::handle item : nb::borrow<nb::tuple>(index))
-    subscripts.push_back(parse_item(item.ptr()));
+  const nb::tuple items{nb::handle(index)};
+  for (const nb::handle item : items) subscripts.push_back(parse_item(item.ptr()));
   return subscripts;
 }
 

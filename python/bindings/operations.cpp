@@ -130,6 +130,9 @@ nb::object delegate(nb::handle operation, RawArguments raw) {
         operation, nb::make_tuple(candidate.type()), nb::tuple(args), keywords);
     if (result.ptr() != Py_NotImplemented) return result;
   }
+  const nb::object reordered =
+      nb::module_::import_("sampan._older").attr("_with_factors_first")(operation, args, keywords);
+  if (!reordered.is_none()) return reordered;
   refuse(overloads_of(operation.ptr()), raw);
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,25 @@ __all__ = [
     "range",
     "scalar_tensor",
 ]
+
+
+# How many tensors follow the input, and the names of the numbers that once came among them.
+_FACTORS = {
+    **dict.fromkeys(("add", "sub"), (1, ("alpha",))),
+    **dict.fromkeys(("addcdiv", "addcmul"), (2, ("value",))),
+    **dict.fromkeys(("addbmm", "addmm", "addmv", "addr", "baddbmm"), (2, ("beta", "alpha"))),
+}
+
+
+def _with_factors_first(operation: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Runs a call of the older form `x.add_(alpha, y)`, which fits no overload; else None."""
+    count, names = _FACTORS.get(operation.__name__.removesuffix("_"), (0, ()))
+    tensors = [arg for arg in args if isinstance(arg, Tensor)]
+    factors = [arg for arg in args if isinstance(arg, numbers.Number)]
+    fits = len(tensors) == count + 1 and 0 < len(factors) <= len(names)
+    if not fits or len(args) > len(tensors) + len(factors) or args[-1] is not tensors[-1]:
+        return None
+    return operation(*tensors, **dict(zip(names, factors, strict=False)), **kwargs)
 
 
 def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:

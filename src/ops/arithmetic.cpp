@@ -181,7 +181,7 @@ Tensor MaskedFill::composite() const {
                "the value must be a number or have no dimensions, but it has shape {}",
                value.shape());
   require_fits(value, input.dtype());
-  return where(mask, to(value, input.dtype()), input);
+  return contiguous(where(mask, to(value, input.dtype()), input));
 }
 
 Tensor Addcmul::composite() const {

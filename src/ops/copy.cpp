@@ -225,8 +225,12 @@ Tensor Roll::composite() const {
   return result;
 }
 
-Tensor Tril::composite() const { return where(le(height(input), diagonal), input, false); }
-Tensor Triu::composite() const { return where(ge(height(input), diagonal), input, false); }
+Tensor Tril::composite() const {
+  return contiguous(where(le(height(input), diagonal), input, false));
+}
+Tensor Triu::composite() const {
+  return contiguous(where(ge(height(input), diagonal), input, false));
+}
 
 Tensors RawCopy::batched(const Batch& /*batch*/) const {
   if (memory_format > MemoryFormat::Contiguous) return {};

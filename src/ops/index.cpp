@@ -214,7 +214,7 @@ Tensor IndexSelect::composite() const {
 
 Tensor IndexAdd::composite() const {
   const Tensor result = Slices(input, dim, index, scaled(source, alpha), true).put();
-  return input.dim() == 0 ? view(result, ShapeRef()) : result;
+  return input.dim() == 0 ? view(result, ShapeRef()) : contiguous(result);
 }
 
 Tensor IndexAddInPlace::composite() const {
@@ -224,7 +224,7 @@ Tensor IndexAddInPlace::composite() const {
 
 Tensor IndexCopy::composite() const {
   const Tensor result = Slices(input, dim, index, source, false).put();
-  return input.dim() == 0 ? view(result, ShapeRef()) : result;
+  return input.dim() == 0 ? view(result, ShapeRef()) : contiguous(result);
 }
 
 Tensor IndexCopyInPlace::composite() const {

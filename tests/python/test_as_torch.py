@@ -152,12 +152,20 @@ def test_any_object_is_saved_but_only_a_trusted_one_is_loaded(tmp_path):
         with pytest.warns(UserWarning, match="Linear, Namespace"):
             torch.save([model, settings], "run.pt")
         with pytest.raises(pickle.UnpicklingError, match="add_safe_globals"):
-            torch.load("run.pt", weights_only=False)
+            torch.load("run.pt")
+        assert torch.load("run.pt", weights_only=False)[1] == settings
         with torch.serialization.safe_globals([torch.nn.Linear, argparse.Namespace]):
             loaded = torch.load("run.pt")
         assert loaded[0].weight.equal(model.weight) and loaded[1] == settings
     """
     run(tmp_path, source)
+    elsewhere = """
+        import pickle, pytest, torch
+
+        with pytest.raises(pickle.UnpicklingError, match="add_safe_globals"):
+            torch.load("run.pt", weights_only=False)
+    """
+    run(tmp_path, elsewhere)
 
 
 def test_types_print_under_the_name_that_was_imported(tmp_path):

@@ -41,6 +41,12 @@ def test_resize_and_set():
         x.set_(torch.ones(1))
 
 
+def test_a_listed_tensor_of_one_element_is_a_number():
+    one = torch.ones(1)
+    assert torch.tensor([one, 2, one[None]]).tolist() == [1, 2, 1]
+    assert torch.tensor([np.ones(1), np.ones(1)]).shape == (2, 1)
+
+
 def test_tensor_types():
     assert torch.FloatTensor(2, np.int64(3)).shape == (2, 3)
     assert_close(torch.LongTensor([[1.5, 2]]), torch.tensor([[1, 2]]))
@@ -185,6 +191,24 @@ def test_operations_take_a_sparse_matrix():
     assert_close(torch.sparse.sum(sparse, 1).to_dense(), dense.sum(1))
     with pytest.raises(TypeError, match="SparseTensor"):
         torch.exp(sparse)
+
+
+def test_factors_may_come_first():
+    x, y = torch.ones(1, 1), torch.full((1, 1), 2.0)
+    assert x.clone().add_(-3, y) == -5 and x.addcmul(2, y, y) == 9
+    assert x.clone().addmm_(3, -2, y, y) == -5 == torch.addmm(3, x, -2, y, y)
+
+
+def test_a_short_list_of_subscripts_is_a_tuple():
+    x, rows, columns = torch.arange(6).view(2, 3), [0, 1], torch.tensor([2, 0])
+    assert x[[rows, columns]].tolist() == [2, 3] and x[[slice(None), 1]].tolist() == [1, 4]
+    assert x[rows].equal(x)
+
+
+def test_results_that_pytorch_makes_contiguous():
+    x, first = torch.ones(3, 2).t(), torch.tensor([0])
+    for result in x.masked_fill(x > 0, 2), x.tril(), x.triu(), x.index_add(0, first, x[:1]):
+        assert result.is_contiguous()
 
 
 def test_fork_rng():

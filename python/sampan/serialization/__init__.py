@@ -17,6 +17,8 @@ __all__ = [
 ]
 
 _trusted: list[Any] = []
+# The other classes that this process has saved, as only `torch.save` does.
+_saved: dict[int, Any] = {}
 
 
 def save(
@@ -37,7 +39,8 @@ def save(
     _check_pickle_module("save", pickle_module)
     if pickle_protocol not in (2, 3, 4, 5, -1) or not _use_new_zipfile_serialization:
         raise ValueError("save: only the zip format with pickle protocol 2 to 5 can be written")
-    _writer.write(obj, f, pickle_protocol, _trusted, _strict)
+    others = _writer.write(obj, f, pickle_protocol, _trusted, _strict)
+    _saved.update((id(entry), entry) for entry in others)
 
 
 def load(
@@ -52,8 +55,9 @@ def load(
     """Read what `save`, or PyTorch's, wrote.
 
     `map_location` is a device, a dict from saved to wanted device names, or a function of the
-    storage's bytes and its saved device name. Whatever `weights_only` says, only tensors,
-    containers, plain values and the classes given to `add_safe_globals` are built.
+    storage's bytes and its saved device name. Only tensors, containers, plain values and the
+    classes given to `add_safe_globals` are built. `weights_only=False` adds just the classes that
+    this process has itself written with `torch.save`, under `sampan run`.
 
     With `mmap`, pages of the file are read when first used, and copied when first written, so the
     checksums of large tensors go unverified. While the tensors live, the file may be deleted or
@@ -62,7 +66,8 @@ def load(
     from sampan.serialization import _reader
 
     _check_pickle_module("load", pickle_module)
-    return _reader.read(f, map_location, encoding, _trusted, bool(mmap))
+    trusted = [*_trusted, *_saved.values()] if weights_only is False else _trusted
+    return _reader.read(f, map_location, encoding, trusted, bool(mmap))
 
 
 def _check_pickle_module(operation: str, module: Any) -> None:

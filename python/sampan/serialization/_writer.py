@@ -37,7 +37,7 @@ class _Pickler(pickle._Pickler):
     def __init__(self, file: IO[bytes], protocol: int, trusted: list[Any], strict: bool) -> None:
         super().__init__(file, protocol)
         self._strict = strict
-        self.untrusted: list[str] = []
+        self.untrusted: list[Any] = []
         allowed = _format.allowed_globals(trusted)
         self._names = {id(value): name for name, value in allowed.items()}
         # The reader has checked stand-ins under these names.
@@ -58,7 +58,7 @@ class _Pickler(pickle._Pickler):
         if entry is None:
             if self._strict:
                 raise _refusal(repr(obj))
-            self.untrusted.append(getattr(obj, "__qualname__", str(name)))
+            self.untrusted.append(obj)
             return super().save_global(obj, name)  # type: ignore[misc, no-any-return]
         self.write(pickle.GLOBAL + "{}\n{}\n".format(*entry).encode())
         self.memoize(obj)
@@ -159,8 +159,8 @@ def _write_archive(file: IO[bytes], description: bytes, storages: list[_format.S
         _add_entry(archive, "version", b"3\n")
 
 
-def write(obj: object, target: Any, protocol: int, trusted: list[Any], strict: bool) -> None:
-    """Write `obj` to a path or a binary file. Unless `strict`, an untrusted class only warns."""
+def write(obj: object, target: Any, protocol: int, trusted: list[Any], strict: bool) -> list[Any]:
+    """Write `obj` to a path or a binary file. Unless `strict`, return its untrusted classes."""
     is_path = isinstance(target, str | os.PathLike)
     if not is_path and not hasattr(target, "write"):
         raise TypeError(f"save: expected a path or a binary file, got {type(target).__name__}")
@@ -168,10 +168,14 @@ def write(obj: object, target: Any, protocol: int, trusted: list[Any], strict: b
     pickler = _Pickler(description, protocol, trusted, strict)
     pickler.dump(obj)
     if pickler.untrusted:
+        names = ", ".join(
+            getattr(entry, "__qualname__", repr(entry)) for entry in pickler.untrusted
+        )
         warnings.warn(
-            f"save: the checkpoint refers to {', '.join(pickler.untrusted)}. Sampan loads it only "
-            "once those have been passed to serialization.add_safe_globals",
+            f"save: the checkpoint refers to {names}. Another process loads it only once those "
+            "have been passed to serialization.add_safe_globals",
             stacklevel=3,
         )
     with replacing(target) if is_path else contextlib.nullcontext(target) as file:
         _write_archive(file, description.getvalue(), list(pickler.storages.values()))
+    return [entry for entry in pickler.untrusted if hasattr(entry, "__qualname__")]

@@ -34,6 +34,12 @@ class Hook:
         self.always_call = always_call
         self.copies = copies
 
+    def __getattr__(self, name: str) -> Any:
+        """Programs look through a module's tables for a hook of theirs."""
+        if name == "function" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.function, name)
+
 
 # One table for all kinds, so that a call without hooks tests only one.
 global_hooks: dict[int, Hook] = {}

@@ -75,9 +75,9 @@ void sweep_rows(const Gemm<T>& g) {
 // With next to no arithmetic, what counts is to write long runs of the result.
 template <class T>
 void multiply_shallow(const Gemm<T>& g) {
-  for (int64_t row = 0; row < g.m; ++row) {
+  for (int64_t row = 0; row < g.m; row += kSkinny) {
     Gemm<T> block = g;
-    block.m = 1;
+    block.m = std::min<int64_t>(kSkinny, g.m - row);
     block.a = g.a.from(row, 0);
     block.c += row * g.c_stride;
     block.addend = g.addend.from(row, 0);
