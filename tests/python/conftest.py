@@ -28,10 +28,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     target.device = config.getoption("--device")
-    if target.is_gpu():
-        sampan.backends.cudnn.allow_tf32 = False
     if target.device == "simxpu":
         native.load_reference_plugin()
+    if target.is_gpu():
+        sampan.backends.cudnn.allow_tf32 = False
     if config.getoption("--sample"):
         target.dtypes = (sampan.float32, sampan.int64, sampan.bool)
 
