@@ -131,7 +131,7 @@ Tensor Nextafter::composite() const {
   const Tensor side = where(eq(from, 0), goal, from);
   const Tensor outwards = eq(gt(goal, from), gt(side, 0));
   const Tensor next = copysign(view(where(outwards, bits + 1, bits - 1), dtype), side);
-  const Tensor result =
+  Tensor result =
       where(isnan(from), from, where(bitwise_or(eq(from, goal), isnan(goal)), goal, next));
   if (!may_be_differentiated(input)) return result;
   return result - where(isfinite(from), from - to(input, dtype), 0);

@@ -80,8 +80,9 @@ void check_statistics(const Tensor& input, const Tensor& mean, const Tensor& var
 
 Tensor scale_channels(const Tensor& deviation, const Tensor& variance, const Tensor& weight,
                       const Tensor& bias, double eps) {
-  return affine(deviation * per_channel(rsqrt(variance + eps), deviation),
-                per_channel(weight, deviation), per_channel(bias, deviation));
+  const Tensor scaled = affine(deviation * per_channel(rsqrt(variance + eps), deviation),
+                               per_channel(weight, deviation), per_channel(bias, deviation));
+  return contiguous(scaled, suggested_format(scaled));
 }
 
 /// x minus its mean, and that mean. The second subtraction removes the first's rounding error.

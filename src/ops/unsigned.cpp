@@ -24,7 +24,7 @@ Tensor as_signed(const Tensor& t) { return is_unsigned(t) ? view(t, signed_twin(
 
 /// The values as int64, in which the upper half of uint64 is negative.
 Tensor widened(const Tensor& input) {
-  const Tensor wide = to(as_signed(input), DType::Int64);
+  Tensor wide = to(as_signed(input), DType::Int64);
   if (!is_unsigned(input) || input.dtype() == DType::UInt64) return wide;
   return bitwise_and(wide, (int64_t{1} << (8 * itemsize(input.dtype()))) - 1);
 }
@@ -37,7 +37,7 @@ bool moves_elements(const Op& op) {
 }
 
 Tensor equal_values(const Tensor& a, const Tensor& b) {
-  const Tensor same = eq(widened(a), widened(b));
+  Tensor same = eq(widened(a), widened(b));
   if ((a.dtype() == DType::UInt64) == (b.dtype() == DType::UInt64)) return same;
   return bitwise_and(same, ge(widened(a), 0));
 }
