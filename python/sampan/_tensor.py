@@ -312,6 +312,12 @@ class Tensor(_C.TensorBase):
         """Consecutive views along `dim`, of one size or of each size in a list."""
         return _ops.split(self, split_size, dim)
 
+    unsafe_split = split
+
+    def unsafe_chunk(self, chunks: builtins.int, dim: builtins.int = 0) -> tuple[Tensor, ...]:
+        """`chunk`."""
+        return _ops.chunk(self, chunks, dim)
+
     def where(self, condition: Tensor, other: Tensor | builtins.float) -> Tensor:
         """This tensor where `condition` is true, and `other` elsewhere."""
         chosen: Tensor = sampan.where(condition, self, other)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from sampan import _pytree
+from sampan import _native, _pytree
 from sampan._C import _ops
 from sampan._tensor import Tensor
 from sampan._types import contiguous_format
@@ -50,6 +50,8 @@ def find(name: str) -> Any:
         return _copying(stem, getattr(_ops, stem, None) or getattr(Tensor, stem))
     if name in _FUNCTIONAL.split():
         return getattr(functional, name)
+    if name in _native.__all__:
+        return getattr(_native, name)
     return {
         "alias_copy": _copying("alias", lambda input: input),
         "dropout": _dropout,

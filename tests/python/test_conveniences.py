@@ -306,3 +306,27 @@ def test_a_function_saves_a_sparse_tensor():
     x = torch.ones(2, requires_grad=True)
     Product.apply(x).sum().backward()
     assert x.grad.tolist() == [0, 3]
+
+
+def test_kernels_by_their_own_names():
+    x = np.random.default_rng(0).normal(size=(2, 4, 3))
+    tensor, grouped = torch.from_numpy(x), x.reshape(2, 2, 6)
+    for found, data, axes, shape in [
+        (torch.native_layer_norm(tensor, (4, 3), None, None, 0.5), x, (1, 2), (2, 1, 1)),
+        (torch.native_group_norm(tensor, None, None, 2, 4, 3, 2, 0.5), grouped, 2, (2, 2)),
+        (torch.native_batch_norm(tensor, None, None, None, None, True, 0.1, 0.5), x, (0, 2), 4),
+    ]:
+        mean, scale = data.mean(axes, keepdims=True), (data.var(axes, keepdims=True) + 0.5) ** -0.5
+        expected = (
+            ((data - mean) * scale).reshape(x.shape),
+            mean.reshape(shape),
+            scale.reshape(shape),
+        )
+        assert_close(found, tuple(map(torch.from_numpy, expected)))
+    image, points = torch.tensor([[[[2.0, 6.0]]]]), torch.tensor([[[[0.5, 0], [9.0, 0]]]])
+    assert torch.grid_sampler_2d(image, points, 0, 0, True).flatten().tolist() == [5, 0]
+    assert torch.grid_sampler(image, points, 1, 1, True).flatten().tolist() == [6, 6]
+    with pytest.raises(ValueError, match="padding_mode=-1"):
+        torch.grid_sampler(image, points, 0, -1, True)
+    assert [len(part) for part in torch.ones(5).unsafe_chunk(2)] == [3, 2]
+    assert [len(part) for part in torch.ones(5).unsafe_split(2)] == [2, 2, 1]
