@@ -297,3 +297,18 @@ def test_image_files(tmp_path):
         assert np.array_equal(written, PIXELS[::-1])
     with pytest.raises(RuntimeError, match="float32"):
         files.write_jpeg(TENSOR.float(), path)
+
+
+def test_models_by_name():
+    assert models.list_models(models, "resnet*", ["*1??", "*50"]) == ["resnet18", "resnet34"]
+    assert models.list_models(datasets) == []
+    for name in models.list_models():
+        assert models.get_model_builder(name) is getattr(models, name)
+    model = models.get_model("MobileNet_V3_Small", weights=None, num_classes=3)
+    assert model.classifier[-1].out_features == 3
+    assert models.get_model_weights(models.vgg11_bn) is models.VGG11_BN_Weights
+    assert models.get_weight("ResNet50_Weights.DEFAULT") is models.ResNet50_Weights.IMAGENET1K_V2
+    with pytest.raises(ValueError, match=r"unknown model 'resnet19'.*resnet18"):
+        models.get_model("resnet19")
+    with pytest.raises(ValueError, match="IMAGENET1K_V1"):
+        models.get_weight("ResNet18_Weights")
