@@ -312,3 +312,25 @@ def test_models_by_name():
         models.get_model("resnet19")
     with pytest.raises(ValueError, match="IMAGENET1K_V1"):
         models.get_weight("ResNet18_Weights")
+
+
+def test_the_second_generation_passes_labels_on():
+    v2, label = transforms.v2, torch.tensor([3, 4])
+    flip = v2.RandomOrder([v2.RandomApply([v2.RandomChoice([v2.RandomHorizontalFlip(1)])], 1)])
+    steps = v2.Compose([v2.ToImage(), flip, v2.Identity(), v2.ToDtype(torch.float64, scale=True)])
+    steps = pickle.loads(pickle.dumps(steps))
+    expected = PIXELS[:, ::-1].transpose(2, 0, 1) / 255
+    for given in IMAGE, PIXELS, TENSOR:
+        image, same, name = steps(given, label, "cat")
+        np.testing.assert_allclose(image.numpy(), expected)
+        assert same is label and name == "cat"
+        sample = steps({"label": label, "images": [given], "mask": TENSOR})
+        np.testing.assert_allclose(sample["images"][0].numpy(), expected)
+        assert sample["label"] is label and sample["mask"] is TENSOR
+    relabel = v2.Compose([lambda image, n: (image, n + 1), v2.Lambda(lambda n: n * 2, int)])
+    assert relabel(IMAGE, 1) == (IMAGE, 4)
+    image, same = v2.Lambda(torch.neg)(torch.ones(1, 1), label)
+    assert image.item() == -1 and same is label
+    for sample in (IMAGE, IMAGE), (TENSOR, IMAGE):
+        with pytest.raises(NotImplementedError, match="one image"):
+            steps(*sample)

@@ -1,38 +1,74 @@
-"""The second generation's names, for one image at a time. Boxes and masks are not carried along."""
+"""The second generation, which takes an image with its labels. Boxes and masks are not moved."""
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
+import numpy as np
+
 import sampan
 from sampan import Tensor
-from sampan.vision.transforms._fixed import *  # noqa: F403
+from sampan.vision.transforms import _fixed, _random, _random_effects, autoaugment
 from sampan.vision.transforms._fixed import _Transform
-from sampan.vision.transforms._random import *  # noqa: F403
-from sampan.vision.transforms._random_effects import *  # noqa: F403
-from sampan.vision.transforms.autoaugment import *  # noqa: F403
 from sampan.vision.transforms.functional import InterpolationMode as InterpolationMode
 from sampan.vision.transforms.v2 import functional as functional
+from sampan.vision.transforms.v2._samples import *  # noqa: F403
+from sampan.vision.transforms.v2._samples import Identity, on_samples
 
+_ARRAYS = (Tensor, np.ndarray)
 
-class Identity(_Transform):
-    """Changes nothing."""
+CenterCrop = on_samples(_fixed.CenterCrop)
+ConvertImageDtype = on_samples(_fixed.ConvertImageDtype)
+FiveCrop = on_samples(_fixed.FiveCrop)
+Grayscale = on_samples(_fixed.Grayscale)
+Normalize = on_samples(_fixed.Normalize)
+PILToTensor = on_samples(_fixed.PILToTensor)
+Pad = on_samples(_fixed.Pad)
+Resize = on_samples(_fixed.Resize)
+TenCrop = on_samples(_fixed.TenCrop)
+ToPILImage = on_samples(_fixed.ToPILImage, _ARRAYS)
+ToTensor = on_samples(_fixed.ToTensor, _ARRAYS)
 
-    def forward(self, img: Any) -> Any:
-        return img
+ColorJitter = on_samples(_random.ColorJitter)
+RandomChoice = _random.RandomChoice
+RandomCrop = on_samples(_random.RandomCrop)
+RandomErasing = on_samples(_random.RandomErasing)
+RandomGrayscale = on_samples(_random.RandomGrayscale)
+RandomHorizontalFlip = on_samples(_random.RandomHorizontalFlip)
+RandomResizedCrop = on_samples(_random.RandomResizedCrop)
+RandomRotation = on_samples(_random.RandomRotation)
+RandomVerticalFlip = on_samples(_random.RandomVerticalFlip)
+
+GaussianBlur = on_samples(_random_effects.GaussianBlur)
+RandomAdjustSharpness = on_samples(_random_effects.RandomAdjustSharpness)
+RandomAffine = on_samples(_random_effects.RandomAffine)
+RandomAutocontrast = on_samples(_random_effects.RandomAutocontrast)
+RandomEqualize = on_samples(_random_effects.RandomEqualize)
+RandomInvert = on_samples(_random_effects.RandomInvert)
+RandomPerspective = on_samples(_random_effects.RandomPerspective)
+RandomPosterize = on_samples(_random_effects.RandomPosterize)
+RandomSolarize = on_samples(_random_effects.RandomSolarize)
+
+AutoAugment = on_samples(autoaugment.AutoAugment)
+AutoAugmentPolicy = autoaugment.AutoAugmentPolicy
+RandAugment = on_samples(autoaugment.RandAugment)
+TrivialAugmentWide = on_samples(autoaugment.TrivialAugmentWide)
 
 
 class ToPureTensor(Identity):
     """Changes nothing, since images are plain tensors already."""
 
 
+@functools.partial(on_samples, kinds=_ARRAYS)
 class ToImage(_Transform):
     """`functional.to_image` as a transform."""
 
     _function = functional.to_image
 
 
+@on_samples
 class ToDtype(_Transform):
     """`functional.to_dtype` as a transform."""
 
@@ -42,6 +78,7 @@ class ToDtype(_Transform):
         super().__init__(dtype=dtype, scale=scale)
 
 
+@on_samples
 class RGB(_Transform):
     """Gives a grey image three channels."""
 
