@@ -241,6 +241,37 @@ def test_tensorboard_records(tmp_path):
     assert next(tmp_path.iterdir()).read_bytes()[:-4].endswith(event)
 
 
+def test_tensorboard_dashboards(tmp_path):
+    from sampan.utils.tensorboard import SummaryWriter
+
+    writer = SummaryWriter(tmp_path)
+    writer.add_pr_curve("pr", [1, 0, 1, 0], [1, 0.5, 0.25, 0], None, 3, [1, 1, 3, 1])
+    counts = [[4, 1, 1], [2, 1, 0], [0, 1, 2], [0, 3, 3]]
+    rows = np.array([*counts, [4 / 6, 1 / 2, 1], [1, 1 / 4, 1 / 4]], "<f4")
+    assert rows.tobytes() in next(tmp_path.iterdir()).read_bytes()
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        writer.add_pr_curve("pr", [1], [2.0])
+
+    writer.add_hparams({"a": 2, "b": True, "c": "x", "d": None}, {"loss": 0.5}, run_name="run")
+    events = next((tmp_path / "run").iterdir()).read_bytes()
+    start = "0a0e 0a0161 1209 110000000000000040 0a07 0a0162 1202 2001 0a08 0a0163 1203 1a0178"
+    assert bytes.fromhex(start) in events and b"loss\x15\0\0\0\x3f" in events
+    with pytest.raises(ValueError, match=r"\[1\] is not a number"):
+        writer.add_hparams({"a": [1]}, {})
+
+    labels, images = [("a\tb", 0), ("c", 1)], torch.ones(2, 1, 3, 4)
+    writer.add_embedding(torch.eye(2), labels, images, 7, "x/y", ["word", "id"])
+    folder = tmp_path / "00007" / "x%2Fy"
+    assert (folder / "tensors.tsv").read_text() == "1.0\t0.0\n0.0\t1.0\n"
+    assert (folder / "metadata.tsv").read_text() == "word\tid\na b\t0\nc\t1\n"
+    assert (
+        torch.vision.io.read_image(folder / "sprite.png")[0, :, 7].tolist() == [255] * 3 + [0] * 3
+    )
+    assert "single_image_dim: [4, 3]" in (tmp_path / "projector_config.pbtxt").read_text()
+    with pytest.raises(ValueError, match="a row for each"):
+        writer.add_embedding(torch.eye(2), ["a"])
+
+
 def test_a_gradient_given_by_its_older_name_trains():
     shared = torch.ones(2, requires_grad=True)
     shared._grad = torch.tensor([1.0, 2.0])

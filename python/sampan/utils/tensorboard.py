@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import io
 import itertools
+import math
 import os
 import socket
 import struct
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 import numpy as np
 
@@ -63,6 +65,42 @@ def _message(*fields: tuple[int, Any]) -> bytes:
 
 def _tensor(value: Any) -> sampan.Tensor:
     return sampan.as_tensor(value, device="cpu").detach()
+
+
+def _plugin(name: str, *fields: tuple[int, Any]) -> tuple[int, bytes]:
+    """The field of a summary that names the dashboard which shows it, with data for that one."""
+    return 9, _message((1, _message((1, name), (2, _message(*fields)))))
+
+
+def _setting(value: Any) -> tuple[int, bytes]:
+    """The number of a hyperparameter's type, and its value as a `google.protobuf.Value`."""
+    value = value.item() if hasattr(value, "item") else value
+    if isinstance(value, str):
+        return 1, _message((3, value))
+    if isinstance(value, bool):
+        return 2, _message((4, value))
+    if isinstance(value, int | float):
+        return 3, _message((2, float(value)))
+    raise ValueError(f"add_hparams: {value!r} is not a number, a bool or a string")
+
+
+def _write_table(path: Path, rows: Sequence[Any]) -> None:
+    """Tab-separated values, a format with no way to quote a tab or a line break."""
+    spaces = str.maketrans("\t\r\n", "   ")
+    with path.open("w", encoding="utf-8") as file:
+        for row in rows:
+            cells = row if isinstance(row, list | tuple) else [row]
+            print(*(str(cell).translate(spaces) for cell in cells), sep="\t", file=file)
+
+
+def _write_sprite(path: Path, images: sampan.Tensor) -> None:
+    """The projector finds an image by its place in a square grid."""
+    from sampan.vision import utils
+
+    side = math.ceil(math.sqrt(len(images)))
+    levels = images / 255 if images.dtype == sampan.uint8 else images
+    blanks = levels.new_zeros(side * side - len(images), *images.shape[1:])
+    utils.save_image(sampan.cat([levels, blanks]), path, nrow=side, padding=0)
 
 
 class SummaryWriter:
@@ -141,8 +179,7 @@ class SummaryWriter:
     ) -> None:
         """Markdown."""
         strings = _message((1, 7), (2, _message((2, _message((1, 1))))), (8, text_string))
-        plugin = _message((1, _message((1, "text"))))
-        self._summary(f"{tag}/text_summary", global_step, walltime, (9, plugin), (8, strings))
+        self._summary(f"{tag}/text_summary", global_step, walltime, _plugin("text"), (8, strings))
 
     def add_histogram(
         self,
@@ -212,6 +249,103 @@ class SummaryWriter:
         self.add_image(tag, image.imread(file)[..., :3], global_step, walltime, "HWC")
         if close:
             pyplot.close(figure)
+
+    def add_pr_curve(
+        self,
+        tag: str,
+        labels: Any,
+        predictions: Any,
+        global_step: int | None = None,
+        num_thresholds: int = 127,
+        weights: Any = None,
+        walltime: float | None = None,
+    ) -> None:
+        """Precision against recall, for labels of 0 or 1, at even thresholds from 0 to 1."""
+        truth, scores = _tensor(labels).double(), _tensor(predictions).double()
+        if truth.shape != scores.shape or not ((scores >= 0) & (scores <= 1)).all():
+            raise ValueError(
+                f"add_pr_curve: predictions of shape {list(scores.shape)} must be from 0 to 1, and "
+                f"one for each of the labels, of shape {list(truth.shape)}"
+            )
+        shares = _tensor(1 if weights is None else weights)
+        passed = (scores * (num_thresholds - 1)).long().flatten()
+        hits, alarms = (
+            passed.bincount((part * shares).flatten(), num_thresholds).numpy()[::-1].cumsum()[::-1]
+            for part in (truth, 1 - truth)
+        )
+        ratios = [hits / np.maximum(total, 1e-7) for total in (hits + alarms, hits[0])]
+        rows = np.array([hits, alarms, alarms[0] - alarms, hits[0] - hits, *ratios], "<f4")
+        shape = _message(*((2, _message((1, size))) for size in rows.shape))
+        table = _message((1, 1), (2, shape), (4, rows.tobytes()))
+        plugin = _plugin("pr_curves", (2, num_thresholds))
+        self._summary(tag, global_step, walltime, plugin, (8, table))
+
+    def add_hparams(
+        self,
+        hparam_dict: Mapping[str, Any],
+        metric_dict: Mapping[str, Any],
+        hparam_domain_discrete: Mapping[str, Sequence[Any]] | None = None,
+        run_name: str | None = None,
+        global_step: int | None = None,
+    ) -> None:
+        """Settings and their results, as a run of their own. A setting of None is left out."""
+        columns, values = [], []
+        for name, given in hparam_dict.items():
+            if given is None:
+                continue
+            kind, value = _setting(given)
+            choices = [(1, _setting(x)[1]) for x in (hparam_domain_discrete or {}).get(name, ())]
+            domain = [(5, _message(*choices))] if choices else []
+            columns.append((4, _message((1, name), (4, kind), *domain)))
+            values.append((1, _message((1, name), (2, value))))
+        columns += [(5, _message((1, _message((2, name))))) for name in metric_dict]
+        run = SummaryWriter(self._path.parent / (run_name or str(time.time())))
+        records: dict[str, Sequence[tuple[int, Any]]] = {
+            "experiment": columns,
+            "session_start_info": values,
+            "session_end_info": [(1, 1)],  # it succeeded
+        }
+        for number, (name, fields) in enumerate(records.items(), 2):
+            plugin = _plugin("hparams", (number, _message(*fields)))
+            run._summary(f"_hparams_/{name}", global_step, None, plugin)
+        for name, result in metric_dict.items():
+            run.add_scalar(name, result, global_step)
+
+    def add_embedding(
+        self,
+        mat: Any,
+        metadata: Any = None,
+        label_img: Any = None,
+        global_step: int | None = None,
+        tag: str = "default",
+        metadata_header: Sequence[str] | None = None,
+    ) -> None:
+        """Points for the projector. Each may have a label, or a row of them, and an NCHW image."""
+        points = _tensor(mat)
+        counts = [len(part) for part in (metadata, label_img) if part is not None]
+        if points.ndim != 2 or any(count != len(points) for count in counts):
+            raise ValueError(
+                f"add_embedding: expected a matrix with a row for each label and image, but got "
+                f"shape {list(points.shape)} and {counts} of those"
+            )
+        if metadata is None and metadata_header is not None:
+            raise ValueError("add_embedding: metadata_header needs metadata")
+        step, name = f"{int(global_step or 0):05}", quote(tag, safe="")
+        root, folder = self._path.parent, f"{step}/{name}"
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        _write_table(root / folder / "tensors.tsv", points.tolist())
+        entry = f'tensor_name: "{name}:{step}" tensor_path: "{folder}/tensors.tsv"'
+        if metadata is not None:
+            labels = [x.tolist() if hasattr(x, "tolist") else x for x in metadata]
+            header = [] if metadata_header is None else [list(metadata_header)]
+            _write_table(root / folder / "metadata.tsv", header + labels)
+            entry += f' metadata_path: "{folder}/metadata.tsv"'
+        if label_img is not None:
+            _write_sprite(root / folder / "sprite.png", images := _tensor(label_img))
+            sizes = [images.size(-1), images.size(-2)]
+            entry += f' sprite {{ image_path: "{folder}/sprite.png" single_image_dim: {sizes} }}'
+        with (root / "projector_config.pbtxt").open("a") as config:
+            config.write(f"embeddings {{ {entry} }}\n")
 
     def add_graph(self, *args: Any, **kwargs: Any) -> None:
         """Warns that graphs are not written, and lets the training go on."""
