@@ -50,6 +50,14 @@ class SparseTensor:
         """Whether the values are on a CUDA or HIP device."""
         return self._data.is_cuda
 
+    def is_floating_point(self) -> bool:
+        """Whether the values are."""
+        return self._data.is_floating_point()
+
+    def is_complex(self) -> bool:
+        """Whether the values are."""
+        return self._data.is_complex()
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -93,6 +101,16 @@ class SparseTensor:
         values = self._data.to(*args, **kwargs)
         indices = self._coordinates.to(values.device)
         return SparseTensor(indices, values, self.shape, self._coalesced)
+
+    def type(self, dtype: _types.dtype | str) -> SparseTensor:
+        """This tensor with values of another type, as `Tensor.type` takes it."""
+        return self.to(self._data.new_empty(0).type(dtype))
+
+    def share_memory_(self) -> SparseTensor:
+        """Move the coordinates and the values to memory that other processes can share."""
+        self._coordinates.share_memory_()
+        self._data.share_memory_()
+        return self
 
     def to_dense(self) -> Tensor:
         """An ordinary tensor with the same elements."""
@@ -206,9 +224,9 @@ class SparseTensor:
         """This tensor on the CPU."""
         return self.to("cpu")
 
-    def cuda(self) -> SparseTensor:
-        """This tensor on the current GPU."""
-        return self.to("cuda")
+    def cuda(self, device: int | _C.device | str | None = None) -> SparseTensor:
+        """This tensor on a GPU, by default the current one."""
+        return self.to("cuda" if device is None else device)
 
     def float(self) -> SparseTensor:
         """This tensor as float32."""

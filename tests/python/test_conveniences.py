@@ -361,3 +361,22 @@ def test_kernels_by_their_own_names():
         torch.grid_sampler(image, points, 0, -1, True)
     assert [len(part) for part in torch.ones(5).unsafe_chunk(2)] == [3, 2]
     assert [len(part) for part in torch.ones(5).unsafe_split(2)] == [2, 2, 1]
+
+
+def test_a_sparse_buffer():
+    module = torch.nn.Module()
+    module.register_buffer("edges", torch.sparse_coo_tensor([[0], [1]], [3.0], (2, 2)))
+    module.to("cpu", torch.float64).share_memory()
+    assert_close(module.edges.to_dense(), torch.tensor([[0, 3.0], [0, 0]], dtype=torch.float64))
+    assert module.edges._values().is_shared()
+    assert module.half().edges.dtype == torch.float16
+    assert module.type(torch.float32).edges.dtype == torch.float32
+    state = module.state_dict()
+    module.edges = torch.eye(2).double().to_sparse()
+    module.load_state_dict(state)
+    assert module.edges.dtype == torch.float64
+    assert module.edges.to_dense().tolist() == [[0, 3], [0, 0]]
+    for wrong in torch.eye(2), torch.eye(3).to_sparse():
+        with pytest.raises(RuntimeError, match=r"sparse tensor of shape \[2, 2\]"):
+            module.load_state_dict({"edges": wrong})
+    assert module.to("meta").edges._indices().is_meta

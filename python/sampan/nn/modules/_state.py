@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import sampan
 from sampan import Tensor
 from sampan.nn.parameter import Parameter, is_lazy
+from sampan.sparse import SparseTensor
 
 if TYPE_CHECKING:
     from sampan.nn.modules.module import Module
+
+_NO_DATA = "the model's tensor is on the meta device and holds no data; pass assign=True"
 
 
 class IncompatibleKeys(NamedTuple):
@@ -64,6 +67,15 @@ def load_tree(
 def load_tensor(module: Module, name: str, value: object, assign: bool) -> str | None:
     """Load one parameter or buffer, or say why that cannot be done."""
     target = getattr(module, name)
+    if isinstance(target, SparseTensor):
+        if not isinstance(value, SparseTensor) or value.shape != target.shape:
+            return f"expected a sparse tensor of shape {list(target.shape)}, got {value!r}"
+        if not assign and target.device.type == "meta" and value.device.type != "meta":
+            return _NO_DATA
+        # The number of values may differ, so there is nothing to copy into.
+        copy = value if assign else value.detach().clone().to(target.device, target.dtype)
+        module._buffers[name] = copy
+        return None
     if not isinstance(value, Tensor):
         return f"expected a Tensor, got {type(value).__name__}"
     if is_lazy(value) and is_lazy(target):
@@ -79,7 +91,7 @@ def load_tensor(module: Module, name: str, value: object, assign: bool) -> str |
         )
     if not assign:
         if target.device.type == "meta" and value.device.type != "meta":
-            return "the model's tensor is on the meta device and holds no data; pass assign=True"
+            return _NO_DATA
         with sampan.no_grad():
             target.copy_(value)
     elif not isinstance(target, Parameter):

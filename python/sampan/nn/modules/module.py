@@ -14,6 +14,7 @@ from sampan.nn.modules._hooks import Hook, call_with_hooks, global_hooks
 from sampan.nn.modules._registry import Registry
 from sampan.nn.modules._state import IncompatibleKeys, load_tensor, load_tree
 from sampan.nn.parameter import Buffer, Parameter, is_lazy
+from sampan.sparse import SparseTensor
 
 __all__ = [
     "Module",
@@ -187,9 +188,12 @@ class Module:
         """Add a parameter; None reserves the name."""
         self.__register("_parameters", Parameter, name, param)
 
-    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+    def register_buffer(
+        self, name: str, tensor: Tensor | SparseTensor | None, persistent: bool = True
+    ) -> None:
         """Add state that is not trained; it is in `state_dict()` if `persistent`."""
-        self.__register("_buffers", Tensor, name, tensor)
+        kind = SparseTensor if isinstance(tensor, SparseTensor) else Tensor
+        self.__register("_buffers", kind, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -338,7 +342,7 @@ class Module:
         """Move every parameter, gradient and buffer to memory that other processes can share."""
         if any(map(is_lazy, (*self.parameters(), *self.buffers()))):
             raise RuntimeError("share_memory: call the module once first, to size its lazy layers")
-        return self._apply(Tensor.share_memory_)
+        return self._apply(lambda tensor: tensor.share_memory_())
 
     def to(self, *args: Any, memory_format: Any = None, **kwargs: Any) -> Self:
         """Convert in place, with the arguments of `Tensor.to`. Integer tensors keep their dtype."""
@@ -358,7 +362,7 @@ class Module:
             follows = has_dtype and (tensor.is_floating_point() or tensor.is_complex())
             dtype = probe.dtype if follows else tensor.dtype
             tensor = tensor.to(probe.device if has_device else tensor.device, dtype)
-            if memory_format is not None and tensor.ndim in (4, 5):
+            if memory_format is not None and tensor.ndim in (4, 5) and not tensor.is_sparse:
                 return tensor.to(memory_format=memory_format)
             return tensor
 
