@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import string
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ __all__ = [
     "einsum",
     "equal",
     "from_numpy",
+    "hash_tensor",
     "is_complex",
     "is_conj",
     "is_floating_point",
@@ -205,3 +207,17 @@ def einsum(equation: str | Tensor, *operands: Any) -> Tensor:
         return _ops.einsum(",".join(map(_letters, operands[::2])) + result, tensors)
     given: Any = operands[0] if len(operands) == 1 and not is_tensor(operands[0]) else operands
     return _ops.einsum(equation, given)
+
+
+def hash_tensor(
+    input: Tensor, dim: int | Sequence[int] | None = None, *, keepdim: bool = False, mode: int = 0
+) -> Tensor:
+    """The exclusive or of the elements' bits along `dim`, each widened to 64, as uint64."""
+    if mode != 0:
+        raise RuntimeError(f"hash_tensor: the only mode is 0, for exclusive or, but got {mode}")
+    if input.is_complex():
+        raise NotImplementedError(f"hash_tensor: {input.dtype} tensors are not supported")
+    bits = input.detach().double().view(_types.int64) if input.is_floating_point() else input.long()
+    # Each bit of the result is the parity of a sum.
+    parities = ((((bits >> place) & 1).sum(dim, keepdim) & 1) << place for place in range(64))
+    return functools.reduce(_ops.bitwise_or, parities).view(_types.uint64)

@@ -318,6 +318,16 @@ class Tensor(_C.TensorBase):
         """`chunk`."""
         return _ops.chunk(self, chunks, dim)
 
+    def hash_tensor(
+        self,
+        dim: builtins.int | Sequence[builtins.int] | None = None,
+        *,
+        keepdim: builtins.bool = False,
+        mode: builtins.int = 0,
+    ) -> Tensor:
+        """See `sampan.hash_tensor`."""
+        return sampan.hash_tensor(self, dim, keepdim=keepdim, mode=mode)
+
     def where(self, condition: Tensor, other: Tensor | builtins.float) -> Tensor:
         """This tensor where `condition` is true, and `other` elsewhere."""
         chosen: Tensor = sampan.where(condition, self, other)

@@ -380,3 +380,14 @@ def test_a_sparse_buffer():
         with pytest.raises(RuntimeError, match=r"sparse tensor of shape \[2, 2\]"):
             module.load_state_dict({"edges": wrong})
     assert module.to("meta").edges._indices().is_meta
+
+
+@pytest.mark.parametrize(("dtype", "wide"), [("f4", "f8"), ("i2", "i8"), ("?", "i8")])
+def test_hash_tensor(dtype, wide):
+    x = np.random.default_rng(0).normal(0, 99, (3, 4, 5)).astype(dtype)
+    for dim in None, 1, (0, -1):
+        expected = np.bitwise_xor.reduce(x.astype(wide).view("u8"), dim, keepdims=True)
+        found = torch.from_numpy(x).hash_tensor(dim, keepdim=True)
+        np.testing.assert_array_equal(found.numpy(), expected, strict=True)
+    with pytest.raises(RuntimeError, match="mode"):
+        torch.hash_tensor(torch.ones(1), mode=1)
