@@ -162,7 +162,10 @@ Tensors execute(const Call& call) {
   bool in_place = false;
   if (call.into != nullptr && op.mutates) {
     // The write that ends an in-place call has nothing to do if the kernel already did it.
-    if (overlap(*call.into, call.inputs.back()) == Overlap::Same) return outputs;
+    const Tensor& source = call.inputs.back();
+    if (overlap(*call.into, source) == Overlap::Same) return outputs;
+    // An empty result overlaps nothing, yet a second write would spoil the version that was saved.
+    if (source.storage() == call.into->storage() && call.into->numel().same_as(0)) return outputs;
   } else if (call.into != nullptr) {
     in_place = call.into->device() == device && fits_in_place(call, layouts[0]);
   }

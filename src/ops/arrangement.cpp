@@ -200,7 +200,10 @@ Tensor Combinations::composite() const {
                "expected a vector and r of at least 0, but got shape {} and {}", input.shape(), r);
   if (r == 0) return new_empty(input, {0});
   const SymInt n = input.numel();
-  if (n == 0 || (!with_replacement && n < r)) return new_empty(input, {0, r});
+  if (n == 0 || (!with_replacement && n < r)) {
+    // Made from the input, so that a loss over no pairs can still be differentiated.
+    return view(clone(narrow(input, 0, 0, 0)), {0, r});
+  }
   // Each choice so far is extended in every way that still leaves enough elements for the rest.
   const Tensor all = arange(n, DType::Int64, input.device());
   const int64_t gap = with_replacement ? 0 : 1;

@@ -7,6 +7,9 @@ namespace sampan::op {
 
 Layouts RawInRange::infer() const {
   SAMPAN_CHECK(input.is_contiguous(), RuntimeError, "{} must be contiguous", what);
+  SAMPAN_CHECK(is_inexact(input.dtype()) || !(is_inexact(low.dtype()) || is_inexact(high.dtype())),
+               RuntimeError, "{} must have a floating-point dtype, but it is {}", what,
+               input.dtype());
   return {Layout(input.shape(), input.dtype())};
 }
 

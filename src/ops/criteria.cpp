@@ -207,7 +207,7 @@ Tensor PoissonNllLoss::composite() const {
 }
 
 Tensor GaussianNllLoss::composite() const {
-  Tensor v = widen(var);
+  Tensor v = widen(is_inexact(var.dtype()) ? var : to(var, floating_type(input, target)));
   if (v.dim() > 0 && v.dim() == input.dim() - 1) v = unsqueeze(v, -1);
   SAMPAN_CHECK((v.dim() == 0 || v.dim() == input.dim()) && broadcasts_to(v.shape(), input.shape()),
                ValueError, "var of shape {} does not fit input of shape {}", var.shape(),

@@ -14,6 +14,13 @@ def leaf(*values):
     return torch.tensor(values, dtype=torch.float64, requires_grad=True)
 
 
+def test_too_few_elements_to_combine_have_a_zero_gradient():
+    x = leaf(1.0)
+    pairs = torch.combinations(x, 2)
+    pairs.sum().backward()
+    assert pairs.shape == (0, 2) and x.grad.tolist() == [0]
+
+
 def test_gradients_accumulate_over_passes_and_uses():
     x = leaf(1.0, 2.0)
     (x * x + x).sum().backward()
@@ -228,6 +235,13 @@ def test_a_retained_gradient_follows_an_in_place_write():
     h.mul_(3)
     (h * 2).backward()
     assert h.grad.item() == 2.0
+
+
+@pytest.mark.parametrize("name", ["exp_", "reciprocal_", "rsqrt_", "sigmoid_"])
+def test_an_empty_result_written_in_place_is_still_saved(name):
+    x = torch.ones(2, 0, requires_grad=True)
+    getattr(x.clone(), name)().sum().backward()
+    assert x.grad.shape == (2, 0)
 
 
 def test_a_hook_that_raises_or_returns_nonsense_is_reported():

@@ -288,6 +288,7 @@ def activation_bytes(model, x):
     return held, torch.autograd.grad(loss, list(model.parameters()))
 
 
+@pytest.mark.unsanitized("it measures memory")
 def test_backward_recomputes_what_is_cheap_and_more_under_a_budget():
     model, x = nn.Sequential(Block(256), Block(256)), torch.randn(2, 64, 256)
     for _ in range(2):

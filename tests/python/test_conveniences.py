@@ -211,6 +211,12 @@ def test_results_that_pytorch_makes_contiguous():
         assert result.is_contiguous()
 
 
+def test_a_variance_may_be_an_integer():
+    x, variance = torch.tensor([2.0]), torch.tensor([4])
+    loss = torch.nn.functional.gaussian_nll_loss(x, x * 0, variance)
+    assert loss.item() == pytest.approx(np.log(2) + 0.5)
+
+
 def test_fork_rng():
     state = torch.get_rng_state()
     with torch.random.fork_rng([]):

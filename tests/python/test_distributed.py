@@ -149,6 +149,7 @@ def test_the_demo_stops_on_ctrl_c_and_follows_one_process(tmp_path, monkeypatch)
     assert len(losses) > 0 and torch.allclose(losses, expected[: len(losses)], rtol=1e-5)
 
 
+@pytest.mark.unsanitized("links a program without a sanitizer's library")
 def test_cpp_trains_on_two_ranks_without_python(tmp_path):
     package, program = Path(torch.__file__).parent, tmp_path / "program"
     options = [f"-I{package}/include", f"-L{package}/lib", f"-Wl,-rpath,{package}/lib", "-lsampan"]

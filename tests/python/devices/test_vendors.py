@@ -180,6 +180,7 @@ def test_the_real_compilers_take_every_kernel(vendor, index, everything, tmp_pat
         assert {re.search(rb"#define KERNEL_(\w+)", e)[1].decode() for e in entries} == KERNELS
 
 
+@pytest.mark.unsanitized("Oclgrind's library must be loaded first, as a sanitizer's must")
 @pytest.mark.parametrize("kernels", ["shared", "specialised"])
 def test_oclgrind_finds_no_race_and_no_access_out_of_bounds(kernels, everything, tmp_path):
     if not shutil.which("oclgrind"):
