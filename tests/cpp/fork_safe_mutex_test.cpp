@@ -12,8 +12,9 @@ namespace sampan {
 namespace {
 
 TEST(ForkSafeMutex, ChildFindsTheStateWholeInEitherOrderOfLocking) {
-  static std::array<ForkSafeMutex, 2> mutexes;
+  static std::array<std::array<ForkSafeMutex, 2>, 2> pairs;
   for (const size_t outer : {0, 1}) {
+    auto& mutexes = pairs[outer];
     bool halfway = false;
     const std::jthread busy([&](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
