@@ -220,6 +220,10 @@ def test_sizes_are_checked_against_the_file():
         torch.load(rewritten(saved(torch.ones(77)), ".pkl", lambda b: b.replace(b"KM", huge, 1)))
     with pytest.raises(pickle.UnpicklingError, match="does not fit"):
         torch.load(rewritten(saved(torch.ones(99)[:77]), ".pkl", lambda b: b.replace(b"KM", huge)))
+    whole = bytearray(saved(1).getvalue())
+    whole[whole.index(b"PK\1\2") + 23] = 0x7F  # the top byte of an entry's stored size
+    with pytest.raises(RuntimeError, match="claim more"):
+        torch.load(io.BytesIO(whole))
 
 
 def test_truncation_and_damage_never_give_wrong_values():

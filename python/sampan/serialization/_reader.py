@@ -37,7 +37,7 @@ class _Archive:
         # A zip archive is read from its end, so of several in one file only the last is found.
         if entries and min(entry.header_offset for entry in entries) != start:
             raise RuntimeError("it is damaged, or holds more than one checkpoint")
-        if sum(entry.file_size for entry in entries) > length:
+        if sum(max(entry.file_size, entry.compress_size) for entry in entries) > length:
             raise RuntimeError(f"its entries claim more than its {length} bytes")
         if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
             raise RuntimeError("it has compressed entries")

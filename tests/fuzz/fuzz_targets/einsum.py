@@ -35,6 +35,8 @@ def check(data, folder):
         result = torch.einsum(equation, [torch.from_numpy(np.array(a)) for a in arrays])
     if result is None:
         return False
+    if max(map(equation.count, equation), default=0) > 127:  # NumPy counts a letter in one byte
+        return True
     try:
         expected = np.einsum(equation, *arrays)
     except ValueError:  # NumPy takes fewer operands, and does not sum over an ellipsis
