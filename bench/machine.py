@@ -25,9 +25,13 @@ class Machine(NamedTuple):
     levels: list[Level]
 
     def least_seconds(self, flops, traffic, footprint):
-        """`traffic` bytes move at the rate of the first level that holds `footprint` bytes."""
-        rate = next(level.rate for level in self.levels if footprint <= level.capacity)
-        return max(flops / self.flops, traffic / rate)
+        """Each level moves the share of `traffic` that the one before it is too small to hold."""
+        seconds, held = flops / self.flops, 0
+        for level in self.levels:
+            if footprint > held:
+                seconds = max(seconds, traffic * (1 - held / footprint) / level.rate)
+            held = level.capacity
+        return seconds
 
     def __str__(self):
         rates = ", ".join(f"{level.name} {level.rate / 1e9:.0f}" for level in self.levels)

@@ -25,7 +25,7 @@ def initialised(network):
         for name, parameter in network.named_parameters():
             if parameter.ndim > 1:
                 parameter.copy_(randn(*parameter.shape) / math.sqrt(parameter[0].numel()))
-            elif name.endswith("bias"):
+            elif "bias" in name:
                 parameter.zero_()
     return network
 
